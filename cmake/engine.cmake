@@ -6,8 +6,8 @@ target_link_libraries(hone_engine PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 # Only these files may use an instruction set's flags: which of them runs is decided at start-up.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-  set_property(SOURCE src/backend/cpu/avx2.c APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c)
-  set_property(SOURCE src/backend/cpu/avx512.c APPEND PROPERTY COMPILE_OPTIONS -mavx512f -mfma)
+  set_property(SOURCE src/backend/cpu/avx2.c APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma -mf16c -mprfchw)
+  set_property(SOURCE src/backend/cpu/avx512.c APPEND PROPERTY COMPILE_OPTIONS -mavx512f -mfma -mprfchw)
   set_property(SOURCE src/backend/cpu/bf16_avx512.c APPEND PROPERTY COMPILE_OPTIONS -mavx512f -mavx512bf16)
   set_property(SOURCE src/backend/cpu/bf16_amx.c APPEND PROPERTY COMPILE_OPTIONS -mamx-tile -mamx-bf16)
   set_property(SOURCE tests/backend/avx512_emulated.c tests/backend/bf16_avx512_emulated.c

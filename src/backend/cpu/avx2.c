@@ -50,8 +50,8 @@ INLINE vec load_nf4(const void *from) {
                             (vec)(codes << 28));
 }
 
-INLINE int append_below(int32_t *to, ivec values, uvec keys, uint32_t limit) {
-    return append_by_lane(to, values, keys, limit);
+INLINE uint32_t lanes_below(uvec keys, uint32_t limit) {
+    return (uint32_t)_mm256_movemask_ps((vec)(keys < limit));
 }
 
 /* Shuffles are cheap only within 128-bit halves: transposes the four 4 x 4 quarters, then swaps two. */

@@ -53,10 +53,8 @@ INLINE vec load_nf4(const void *from) {
     return _mm512_permutexvar_ps((__m512i)codes, load(hone_nf4_levels));
 }
 
-INLINE int append_below(int32_t *to, ivec values, uvec keys, uint32_t limit) {
-    uint16_t below = _mm512_cmplt_epu32_mask((__m512i)keys, _mm512_set1_epi32((int32_t)limit));
-    _mm512_storeu_si512(to, _mm512_maskz_compress_epi32(below, (__m512i)values));
-    return __builtin_popcount(below);
+INLINE uint32_t lanes_below(uvec keys, uint32_t limit) {
+    return _mm512_cmplt_epu32_mask((__m512i)keys, _mm512_set1_epi32((int32_t)limit));
 }
 
 INLINE void transpose(vec rows[LANES]) {

@@ -55,8 +55,8 @@ INLINE vec load_nf4(const void *from) {
     return (vec)vqtbl4q_u8(vld1q_u8_x4((const uint8_t *)hone_nf4_levels), (uint8x16_t)bytes);
 }
 
-INLINE int append_below(int32_t *to, ivec values, uvec keys, uint32_t limit) {
-    return append_by_lane(to, values, keys, limit);
+INLINE uint32_t lanes_below(uvec keys, uint32_t limit) {
+    return compare_by_lane(keys, limit);
 }
 
 INLINE void transpose(vec rows[LANES]) {

@@ -48,8 +48,8 @@ INLINE vec load_nf4(const void *from) {
     return (vec){levels[codes[0] >> 4], levels[codes[0] & 15], levels[codes[1] >> 4], levels[codes[1] & 15]};
 }
 
-INLINE int append_below(int32_t *to, ivec values, uvec keys, uint32_t limit) {
-    return append_by_lane(to, values, keys, limit);
+INLINE uint32_t lanes_below(uvec keys, uint32_t limit) {
+    return compare_by_lane(keys, limit);
 }
 
 INLINE void transpose(vec rows[LANES]) {

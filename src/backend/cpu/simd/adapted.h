@@ -1,12 +1,15 @@
 /* ADAPTED, and the sweep that it shares with its gradient: MATMUL's blocks and slices for the frozen product,
- * with the adapter's terms joining each tile while it is still in L1. */
+ * with the adapter's terms joining each strip while it is still in cache. */
 #ifndef HONE_BACKEND_CPU_SIMD_ADAPTED_H
 #define HONE_BACKEND_CPU_SIMD_ADAPTED_H
 
 #include "backend/cpu/simd/dropped.h"
 #include "backend/cpu/simd/matmul.h"
 
-enum { TILE_FLOATS = TILE_ROWS * TILE_COLS };
+enum {
+    TILE_FLOATS = TILE_ROWS * TILE_COLS,
+    SPAN_PANEL_COLS = 256 /* of a strip, that get the adapter's terms at once */
+};
 
 typedef struct sweep sweep;
 
@@ -14,8 +17,9 @@ typedef struct adapted_job {
     const hone_call *call;
     hone_call frozen; /* as a MATMUL */
     matmul_job grid;
-    hone_tensor low;    /* LOW, or E in the gradient */
-    const float *gains; /* DoRA's g, padded to whole tiles */
+    hone_tensor low;      /* LOW, or E in the gradient */
+    const float *gains;   /* DoRA's g, padded to whole tiles */
+    dropped_bits dropped; /* if the second product with W is sparse */
     /* Packs whatever the strips need beside W's panels. */
     void (*pack)(const sweep *over);
     void (*multiply)(sweep *over, const product *strip, int64_t row);
@@ -27,7 +31,7 @@ struct sweep {
     matmul_part part;
     float *panels, *rank_panels; /* of W, and of UP or DOWN */
     float *second;               /* W once more, for the gradient of DoRA with dropout */
-    lookahead ahead;
+    prefetcher ahead;
 };
 
 INLINE bool is_dora(const hone_call *call) {
@@ -39,8 +43,13 @@ INLINE bool uses_w_twice(const hone_call *call) {
     return is_dora(call) && has_dropout(call);
 }
 
+/* Whether it does, in a product over the dropped elements alone. */
 INLINE bool is_sparse(const hone_call *call) {
-    return call->attributes.dropout.rate <= MOST_SPARSE_RATE;
+    return uses_w_twice(call) && call->attributes.dropout.rate <= MOST_SPARSE_RATE;
+}
+
+static size_t dropped_bits_bytes(const hone_call *call) {
+    return is_sparse(call) ? (size_t)(call->in[HONE_X].rows * dropped_row_words(call)) * sizeof(uint64_t) : 0;
 }
 
 INLINE int64_t rank_of(const hone_call *call) {
@@ -85,6 +94,33 @@ static sweep begin_sweep(const adapted_job *job, matmul_part part, int worker) {
     return over;
 }
 
+/* After its last slice, a worker will most likely take the next block. */
+static matmul_part part_after(const matmul_job *job, int64_t block, int64_t slice) {
+    if (slice + 1 < job->slices)
+        return part_of(job, block, slice + 1);
+    return block + 1 < job->row_blocks * job->col_blocks ? part_of(job, block + 1, 0) : (matmul_part){0};
+}
+
+static void prefetch_after_strip(sweep *over, const matmul_part *next, int64_t row) {
+    const adapted_job *job = over->job;
+    const matmul_part *part = &over->part;
+    int64_t after = row + TILE_ROWS, rows = hone_min(TILE_ROWS, part->row + part->rows - after);
+    clear_prefetcher(&over->ahead);
+    if (rows > 0) {
+        prefetch_results(&over->ahead, &job->frozen, part, after, rows);
+        prefetch_to_read(&over->ahead, a_region(&job->frozen, part, after, rows));
+        if (job->call->kind == HONE_OP_ADAPTED && (part->is_last || uses_w_twice(job->call)))
+            prefetch_to_write(&over->ahead,
+                              rows_in(&job->call->out[HONE_ADAPTED_DIRECTION], part, after, rows));
+        if (part->is_last)
+            prefetch_to_read(&over->ahead, region_of(&job->low, after, 0, rows, job->low.cols));
+    }
+    if (next->rows > 0)
+        prefetch_to_read(&over->ahead, share_of(b_region(&job->frozen, next), (row - part->row) / TILE_ROWS,
+                                                hone_divide_up(part->rows, TILE_ROWS)));
+    pace_prefetcher(&over->ahead, part->cols / TILE_COLS * part->depth);
+}
+
 static void sweep_block(const void *context, int64_t block, int64_t end, int worker) {
     (void)end;
     const adapted_job *job = context;
@@ -92,35 +128,35 @@ static void sweep_block(const void *context, int64_t block, int64_t end, int wor
     for (int64_t slice = 0; slice < job->grid.slices; slice++) {
         sweep over = begin_sweep(job, part_of(&job->grid, block, slice), worker);
         const matmul_part *part = &over.part;
-        int64_t panels = hone_divide_up(part->cols, TILE_COLS), last = part->row + part->rows;
+        int64_t last = part->row + part->rows;
+        matmul_part next = part_after(&job->grid, block, slice);
         product strip = {.b = over.panels,
                          .b_stride = TILE_COLS,
                          .a_stride = a->stride,
                          .a_step = 1,
                          .cols = part->cols,
                          .depth = part->depth};
-        over.ahead.b = prefetcher_of(next_b_region(&job->grid, block, slice),
-                                     hone_divide_up(part->rows, TILE_ROWS) * panels);
         pack_b(over.panels, &job->frozen.in[HONE_MATMUL_B], job->frozen.attributes.transpose_b, part);
         job->pack(&over);
         for (int64_t row = part->row; row < last; row += TILE_ROWS) {
             strip.rows = hone_min(TILE_ROWS, last - row);
             strip.a = float_at(a, row, part->first_k);
-            over.ahead.a = prefetcher_of(a_region(&job->frozen, part, row + TILE_ROWS, TILE_ROWS), panels);
-            over.ahead.epilogue =
-                prefetcher_of(region_of(&job->low, row, 0, part->is_last ? strip.rows : 0, job->low.cols), 1);
+            prefetch_after_strip(&over, &next, row);
             aim_strip(&strip, &job->frozen, part, row);
             job->multiply(&over, &strip, row);
         }
     }
 }
 
-/* The workers' panels lie at the start of the scratch. */
-static void plan_sweep(adapted_job *job, const hone_cpu *cpu) {
-    job->grid = job_for(cpu, &job->frozen);
-    job->grid.worker_floats =
-        sweep_worker_floats(cpu, job->call, job->grid.depth, job->frozen.out[HONE_Y].cols);
+/* The workers' panels lie at the start of the scratch, and the dropped bits at the end of its `bytes`. */
+static void plan_sweep(adapted_job *job, const hone_cpu *cpu, size_t bytes) {
+    const hone_call *frozen = &job->frozen;
+    job->grid =
+        grid_for(frozen, sweep_worker_floats(cpu, job->call, depth_of(frozen), frozen->out[HONE_Y].cols));
     choose_blocks(&job->grid, cpu, floats_per_col(job->call, slice_depth_of(&job->grid)));
+    if (is_sparse(job->call))
+        job->dropped =
+            mark_dropped(cpu, job->call, (char *)job->call->scratch + bytes - dropped_bits_bytes(job->call));
 }
 
 static void run_sweep(const hone_cpu *cpu, const adapted_job *job) {
@@ -134,23 +170,23 @@ static void pack_rank(const sweep *over, const hone_tensor *matrix, bool transpo
         pack_b(over->rank_panels, matrix, transposed, &part);
 }
 
-/* Adds that slice to `tile`, which lies at `row` and at `col` within the block. */
-static void multiply_rank(const sweep *over, product tile, int64_t row, int64_t col) {
+/* Adds that slice to `span`, which lies at `row` and at `col` within the block. */
+static void multiply_rank(sweep *over, product span, int64_t row, int64_t col) {
     const hone_tensor *low = &over->job->low;
-    tile.a = float_at(low, row, 0);
-    tile.a_stride = low->stride;
-    tile.depth = low->cols;
-    tile.b = over->rank_panels + col * low->cols;
-    multiply_tile(&tile);
+    span.a = float_at(low, row, 0);
+    span.a_stride = low->stride;
+    span.depth = low->cols;
+    span.b = over->rank_panels + col * low->cols;
+    multiply_strip(&span, &over->ahead);
 }
 
-/* The same tile, written to TILE_FLOATS of the caller's and begun from as many, or from 0. */
-INLINE product aside(product tile, float *sums, const float *start) {
-    tile.c = sums;
-    tile.start = start;
-    tile.c_stride = tile.start_stride = TILE_COLS;
-    tile.cols = hone_round_up(tile.cols, LANES);
-    return tile;
+/* The same span, written to the caller's [TILE_ROWS, stride] and begun from the like, or from 0. */
+INLINE product aside(product span, float *sums, const float *start, int64_t stride) {
+    span.c = sums;
+    span.start = start;
+    span.c_stride = span.start_stride = stride;
+    span.cols = hone_round_up(span.cols, LANES);
+    return span;
 }
 
 INLINE product in_place(product tile) {
@@ -165,17 +201,16 @@ static void pack_up(const sweep *over) {
     pack_rank(over, &over->job->call->in[HONE_ADAPTED_UP], true);
 }
 
-/* A tile that holds X W gets the adapter's change. For DoRA that makes DIRECTION, and g and the bias follow.
- */
-static void finish_tile(const sweep *over, const product *tile, int64_t row, int64_t col) {
+/* A span that holds X W gets the adapter's change. For DoRA that makes DIRECTION; g and the bias follow. */
+static void finish_span(sweep *over, const product *span, int64_t row) {
     const hone_call *call = over->job->call;
-    multiply_rank(over, in_place(*tile), row, col);
+    multiply_rank(over, in_place(*span), row, 0);
     if (!is_dora(call))
         return;
-    int64_t n = over->part.col + col, cols = tile->cols;
+    int64_t n = over->part.col, cols = span->cols;
     const float *gains = over->job->gains + n, *bias = optional_at(&call->in[HONE_ADAPTED_BIAS], 0, n);
-    for (int64_t r = 0; r < tile->rows; r++) {
-        float *y = tile->c + r * tile->c_stride,
+    for (int64_t r = 0; r < span->rows; r++) {
+        float *y = span->c + r * span->c_stride,
               *direction = optional_at(&call->out[HONE_ADAPTED_DIRECTION], row + r, n);
         for (int64_t c = 0; c < cols; c += LANES) {
             vec sum = load_some(y + c, cols - c);
@@ -187,19 +222,21 @@ static void finish_tile(const sweep *over, const product *tile, int64_t row, int
     }
 }
 
+/* A whole tile of a matrix; none if the corner is NULL. */
+typedef struct patch {
+    float *corner;
+    int64_t stride;
+} patch;
+
 INLINE patch direction_patch(const sweep *over, int64_t row, int64_t col) {
     const hone_tensor *direction = &over->job->call->out[HONE_ADAPTED_DIRECTION];
     return (patch){optional_at(direction, row, over->part.col + col), direction->stride};
 }
 
 static void adapt_strip(sweep *over, const product *strip, int64_t row) {
-    for (int64_t col = 0; col < strip->cols; col += TILE_COLS) {
-        product tile = tile_of(strip, col);
-        patch other = over->part.is_last ? direction_patch(over, row, col) : (patch){0};
-        multiply_ahead(&tile, (patch){tile.c, tile.c_stride}, other, &over->ahead);
-        if (over->part.is_last)
-            finish_tile(over, &tile, row, col);
-    }
+    multiply_strip(strip, &over->ahead);
+    if (over->part.is_last)
+        finish_span(over, strip, row);
 }
 
 /* One slice's share of X W, of X' W and of DIRECTION, for one tile. */
@@ -243,13 +280,13 @@ static void adapt_strip_with_dropout(sweep *over, const product *strip, int64_t 
     } x;
     dora_terms terms;
     if (is_sparse(call))
-        find_dropped(&x.sparse, tokens, over->part.first_k, strip->depth);
+        find_dropped(&x.sparse, &over->job->dropped, tokens, over->part.first_k, strip->depth);
     else
         stage(x.dense, MOST_DEPTH, tokens, over->part.first_k, strip->depth, 0);
     for (int64_t col = 0; col < strip->cols; col += TILE_COLS) {
-        product tile = tile_of(strip, col), term = aside(tile, terms.base, NULL);
+        product tile = span_of(strip, col, TILE_COLS), term = aside(tile, terms.base, NULL, TILE_COLS);
         patch direction = direction_patch(over, row, col);
-        multiply_ahead(&term, (patch){tile.c, tile.c_stride}, direction, &over->ahead);
+        multiply_strip(&term, &over->ahead);
         if (is_sparse(call)) {
             take_out_dropped(terms.kept, terms.base, &x.sparse, tile.b, dropout_rule_of(call).scale);
         } else {
@@ -259,7 +296,7 @@ static void adapt_strip_with_dropout(sweep *over, const product *strip, int64_t 
             multiply_tile(&term);
         }
         if (over->part.is_last)
-            multiply_rank(over, aside(tile, terms.adapted, terms.kept), row, col);
+            multiply_rank(over, aside(tile, terms.adapted, terms.kept, TILE_COLS), row, col);
         if (tile.cols == TILE_COLS)
             add_terms(over, &tile, &terms, direction, col, TILE_COLS);
         else
@@ -282,7 +319,7 @@ static void adapt_thin(const void *context, int64_t first, int64_t end, int work
                         .rows = y->rows,
                         .cols = part.cols};
         pack_up(&over);
-        finish_tile(&over, &tile, 0, 0);
+        finish_span(&over, &tile, 0);
     }
 }
 
@@ -299,7 +336,8 @@ static int64_t forward_panel_floats(const hone_cpu *cpu, const hone_call *call) 
 }
 
 static size_t adapted_scratch_bytes(const hone_cpu *cpu, const hone_call *call) {
-    return (size_t)(forward_panel_floats(cpu, call) + gains_floats(call)) * sizeof(float);
+    return (size_t)(forward_panel_floats(cpu, call) + gains_floats(call)) * sizeof(float) +
+           dropped_bits_bytes(call);
 }
 
 /* Makes LOW and g, which lies in the scratch after so many floats, and describes what is left. */
@@ -323,7 +361,7 @@ static void run_adapted(const hone_cpu *cpu, const hone_call *call) {
     adapted_job job = begin_adapted(cpu, call, forward_panel_floats(cpu, call));
     if (!is_dora(call) || has_dropout(call))
         job.frozen.in[HONE_MATMUL_BIAS] = call->in[HONE_ADAPTED_BIAS];
-    plan_sweep(&job, cpu);
+    plan_sweep(&job, cpu, adapted_scratch_bytes(cpu, call));
     if (is_thin(&job.frozen) && !uses_w_twice(call))
         share_thin(cpu, &job.frozen, adapt_thin, &job);
     else

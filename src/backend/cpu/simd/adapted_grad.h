@@ -35,7 +35,8 @@ static int64_t backward_panel_floats(const hone_cpu *cpu, const hone_call *call)
 }
 
 static size_t adapted_grad_scratch_bytes(const hone_cpu *cpu, const hone_call *call) {
-    return (size_t)lay_out_gradient(cpu, call, backward_panel_floats(cpu, call)).end * sizeof(float);
+    return (size_t)lay_out_gradient(cpu, call, backward_panel_floats(cpu, call)).end * sizeof(float) +
+           dropped_bits_bytes(call);
 }
 
 typedef struct gradient_job {
@@ -179,13 +180,13 @@ static void pack_for_gradient(const sweep *over) {
     }
 }
 
-/* The tile at [row, col] of DX += dropout(terms). */
-static void add_through_dropout(const product *tile, const float *terms, const hone_call *call, int64_t row,
+/* The span at [row, col] of DX += dropout(terms [TILE_ROWS, SPAN_PANEL_COLS]). */
+static void add_through_dropout(const product *span, const float *terms, const hone_call *call, int64_t row,
                                 int64_t col) {
     dropout_rule rule = dropout_rule_of(call);
-    const int64_t cols = tile->cols;
-    for (int64_t r = 0; r < tile->rows; r++, terms += TILE_COLS) {
-        float *dx = tile->c + r * tile->c_stride;
+    const int64_t cols = span->cols;
+    for (int64_t r = 0; r < span->rows; r++, terms += SPAN_PANEL_COLS) {
+        float *dx = span->c + r * span->c_stride;
         uvec counters = dropout_counters_along(token_stream(call, row + r), col);
         for (int64_t c = 0; c < cols; c += LANES, counters += LANES * HONE_DROPOUT_STRIDE)
             store_some(dx + c,
@@ -198,7 +199,7 @@ static void correct_dropped(const sweep *over, const product *strip, int64_t row
     int32_t list[LIST_ROOM];
     for (int64_t r = 0; r < strip->rows; r++)
         for (int64_t col = 0; col < strip->cols; col += MOST_DEPTH) {
-            int64_t count = list_dropped(list, over->job->call, row + r, over->part.col + col,
+            int64_t count = list_dropped(list, &over->job->dropped, row + r, over->part.col + col,
                                          hone_min(MOST_DEPTH, strip->cols - col));
             add_sampled(strip->c + r * strip->c_stride + col, strip->a + r * strip->a_stride,
                         over->second + col * hone_round_up(strip->depth, LANES), strip->depth, list, count);
@@ -208,23 +209,24 @@ static void correct_dropped(const sweep *over, const product *strip, int64_t row
 static void differentiate_strip(sweep *over, const product *strip, int64_t row) {
     const hone_call *call = over->job->call;
     bool is_last = over->part.is_last, is_dense = uses_w_twice(call) && !is_sparse(call);
-    _Alignas(LINE_BYTES) float terms[TILE_FLOATS];
-    for (int64_t col = 0; col < strip->cols; col += TILE_COLS) {
-        product tile = tile_of(strip, col);
-        multiply_ahead(&tile, (patch){tile.c, tile.c_stride}, other_start(&tile), &over->ahead);
+    _Alignas(LINE_BYTES) float terms[TILE_ROWS * SPAN_PANEL_COLS];
+    multiply_strip(strip, &over->ahead);
+    for (int64_t col = 0; col < strip->cols && (is_last || is_dense); col += SPAN_PANEL_COLS) {
+        product span = span_of(strip, col, SPAN_PANEL_COLS);
         if (is_dense) {
-            product second = aside(tile, terms, NULL);
+            product second = aside(span, terms, NULL, SPAN_PANEL_COLS);
             second.b = over->second + col * strip->depth;
-            multiply_tile(&second);
+            multiply_strip(&second, &over->ahead);
         }
         if (is_last)
             multiply_rank(over,
-                          has_dropout(call) ? aside(tile, terms, is_dense ? terms : NULL) : in_place(tile),
+                          has_dropout(call) ? aside(span, terms, is_dense ? terms : NULL, SPAN_PANEL_COLS)
+                                            : in_place(span),
                           row, col);
-        if (has_dropout(call) && (is_last || is_dense))
-            add_through_dropout(&tile, terms, call, row, over->part.col + col);
+        if (has_dropout(call))
+            add_through_dropout(&span, terms, call, row, over->part.col + col);
     }
-    if (uses_w_twice(call) && is_sparse(call))
+    if (is_sparse(call))
         correct_dropped(over, strip, row);
 }
 
@@ -265,7 +267,7 @@ static void run_adapted_grad(const hone_cpu *cpu, const hone_call *call) {
         return;
     adapted_job job = differentiate_adapter(cpu, call, backward_panel_floats(cpu, call));
     if (hone_tensor_exists(&call->out[HONE_ADAPTED_DX])) {
-        plan_sweep(&job, cpu);
+        plan_sweep(&job, cpu, adapted_grad_scratch_bytes(cpu, call));
         run_sweep(cpu, &job);
     }
 }

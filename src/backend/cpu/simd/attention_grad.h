@@ -17,6 +17,7 @@ typedef struct attention_grad {
     bool wants_queries, wants_keys;
     hone_tensor tables[2];   /* the gradients of the position keys and queries, or absent */
     int64_t first_table_row; /* what their row 0 is in the whole tables */
+    prefetcher next_head;
     float lse[BLOCK_QUERIES];
     float expected[BLOCK_QUERIES]; /* DY_i . Y_i */
 } attention_grad;
@@ -78,14 +79,14 @@ static product adding_to(const attention_tile *tile, const hone_tensor *output, 
                      .cols = tile->size};
 }
 
-static void multiply_with(product p, const float *a, int64_t a_stride, int64_t a_step, const float *b,
-                          int64_t depth) {
+static void multiply_with(const attention_tile *tile, product p, const float *a, int64_t a_stride,
+                          int64_t a_step, const float *b, int64_t depth) {
     p.a = a;
     p.a_stride = a_stride;
     p.a_step = a_step;
     p.b = b;
     p.depth = depth;
-    multiply_small(&p);
+    multiply_small(&p, tile->ahead);
 }
 
 static product adding_to_keys(const attention_tile *tile, int output, int64_t j, int64_t keys) {
@@ -117,7 +118,7 @@ static void add_positions_to_queries(const attention_tile *tile) {
                         .b_stride = QUERY_STRIDE,
                         .rows = tile->size,
                         .cols = hone_min(TILE_COLS, tile->lanes - i)};
-        multiply_with(sums, tile->table + i * tile->size_stride, 1, tile->size_stride,
+        multiply_with(tile, sums, tile->table + i * tile->size_stride, 1, tile->size_stride,
                       tile->by_distance_t + i * QUERY_STRIDE + i,
                       tile->keys - 1 + hone_min(TILE_COLS, tile->queries - i));
     }
@@ -127,7 +128,7 @@ static void add_positions_to_keys(const attention_tile *tile) {
     copy_padded(tile->table, tile->size_stride, position_rows(tile, HONE_ATTENTION_POSITION_QUERIES));
     for (int64_t j = 0; j < tile->keys; j += TILE_ROWS) {
         int64_t rows = hone_min(TILE_ROWS, tile->keys - j), first = tile->keys - j - rows;
-        multiply_with(adding_to_keys(tile, HONE_ATTENTION_DK, j, rows),
+        multiply_with(tile, adding_to_keys(tile, HONE_ATTENTION_DK, j, rows),
                       tile->by_key + j * DISTANCE_STRIDE + first, DISTANCE_STRIDE, 1,
                       tile->table + first * tile->size_stride, tile->queries + rows - 1);
     }
@@ -140,10 +141,10 @@ static void add_to_position_tables(const attention_grad *grad) {
         int64_t rows = hone_min(TILE_ROWS, distances - d);
         int64_t row = first_distance_row(tile) + d - grad->first_table_row;
         int64_t i = hone_max(0, d - (keys - 1)), j = hone_max(0, keys - d - rows);
-        multiply_with(adding_to(tile, &grad->tables[0], row, tile->col, rows),
+        multiply_with(tile, adding_to(tile, &grad->tables[0], row, tile->col, rows),
                       tile->by_distance_t + d * QUERY_STRIDE + i, QUERY_STRIDE, 1,
                       tile->q + i * tile->size_stride, hone_min(tile->queries, d + rows) - i);
-        multiply_with(adding_to(tile, &grad->tables[1], row, tile->col, rows),
+        multiply_with(tile, adding_to(tile, &grad->tables[1], row, tile->col, rows),
                       tile->by_key + j * DISTANCE_STRIDE + d, 1, DISTANCE_STRIDE,
                       tile->k + j * tile->size_stride, hone_min(keys, distances - d) - j);
     }
@@ -153,8 +154,9 @@ static void add_to_position_tables(const attention_grad *grad) {
  */
 static void add_to_keys(const attention_tile *tile, int output, const float *a_t, const float *b) {
     for (int64_t i = 0, j = 0; i < tile->queries && j < tile->keys; j = keys_seen(tile, i), i += TILE_COLS)
-        multiply_with(adding_to_keys(tile, output, j, keys_seen(tile, i) - j), a_t + j * QUERY_STRIDE + i,
-                      QUERY_STRIDE, 1, b + i * tile->size_stride, tile->queries - i);
+        multiply_with(tile, adding_to_keys(tile, output, j, keys_seen(tile, i) - j),
+                      a_t + j * QUERY_STRIDE + i, QUERY_STRIDE, 1, b + i * tile->size_stride,
+                      tile->queries - i);
 }
 
 static void differentiate_tile(const attention_grad *grad, bool is_first) {
@@ -213,13 +215,37 @@ static void differentiate_keys(attention_grad *grad, int64_t index, int64_t kv_h
     }
 }
 
+/* A short sequence's head is so little work that fetching its rows would take nearly as long again. So the
+ * products of one head ask for the first rows of the one that will follow, if that exists. */
+static void prefetch_kv_head(attention_grad *grad, int64_t index, int64_t kv_head) {
+    const hone_call *call = grad->tile.call;
+    const hone_attention *shape = &call->attributes.attention;
+    prefetcher *ahead = grad->tile.ahead = &grad->next_head;
+    clear_prefetcher(ahead);
+    if (index + 1 >= call->in[HONE_ATTENTION_OFFSETS].rows)
+        return;
+    sequence tokens = sequence_at(&call->in[HONE_ATTENTION_OFFSETS], index);
+    int64_t row = tokens.first, rows = hone_min(tokens.length, BLOCK_QUERIES), size = shape->head_size;
+    int64_t kv_col = kv_head * size, col = kv_col * (shape->heads / shape->kv_heads);
+    prefetch_to_read(ahead, region_of(&call->in[HONE_ATTENTION_Q], row, col, rows, size));
+    prefetch_to_read(ahead, region_of(&call->in[HONE_ATTENTION_GRAD_Y], row, col, rows, size));
+    prefetch_to_read(ahead, region_of(&call->in[HONE_ATTENTION_GRAD_DY], row, col, rows, size));
+    prefetch_to_read(ahead, region_of(&call->in[HONE_ATTENTION_K], row, kv_col, rows, size));
+    prefetch_to_read(ahead, region_of(&call->in[HONE_ATTENTION_V], row, kv_col, rows, size));
+    prefetch_to_write(ahead, region_of(&call->out[HONE_ATTENTION_DK], row, kv_col, rows, size));
+    prefetch_to_write(ahead, region_of(&call->out[HONE_ATTENTION_DV], row, kv_col, rows, size));
+    prefetch_to_write(ahead, region_of(&call->out[HONE_ATTENTION_DQ], row, col, rows, size));
+}
+
 static void differentiate_kv_heads(const void *context, int64_t first, int64_t end, int worker) {
     const hone_call *call = context;
     int64_t kv_heads = call->attributes.attention.kv_heads;
     attention_grad grad = {.wants_queries = true, .wants_keys = true};
     open_tile(&grad.tile, call, worker);
-    for (int64_t item = first; item < end; item++)
+    for (int64_t item = first; item < end; item++) {
+        prefetch_kv_head(&grad, (item + 1) / kv_heads, (item + 1) % kv_heads);
         differentiate_keys(&grad, item / kv_heads, item % kv_heads, (interval){0, call->longest});
+    }
 }
 
 static void differentiate_key_ranges(const void *context, int64_t first, int64_t end, int worker) {
@@ -297,8 +323,10 @@ static void differentiate_team_head(const void *context, int64_t item, int64_t e
         for (int64_t row = 0; row < grad.tables[which].rows; row++)
             memset(float_at(&grad.tables[which], row, head * grad.tile.size), 0,
                    (size_t)grad.tile.size * sizeof(float));
-    for (int64_t index = team; index + 1 < call->in[HONE_ATTENTION_OFFSETS].rows; index += job->teams)
+    for (int64_t index = team; index + 1 < call->in[HONE_ATTENTION_OFFSETS].rows; index += job->teams) {
+        prefetch_kv_head(&grad, index + job->teams, head);
         differentiate_keys(&grad, index, head, (interval){0, call->longest});
+    }
 }
 
 static void add_up_teams(const void *context, int64_t first, int64_t end, int worker) {

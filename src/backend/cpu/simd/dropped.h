@@ -8,20 +8,64 @@
  */
 static const float MOST_SPARSE_RATE = 0.3f;
 
-enum { LIST_ROOM = MOST_DEPTH + LANES };
+/* A bit for each element of X, set where it is dropped. Every block and slice of a sweep lists the dropped
+ * elements anew, which from bits takes a fraction of the time that hashing does. */
+typedef struct dropped_bits {
+    const hone_call *call;
+    uint64_t *words;
+    int64_t row_words;
+} dropped_bits;
+
+enum { WORD_BITS = 64 };
+
+INLINE int64_t dropped_row_words(const hone_call *call) {
+    return hone_divide_up(call->in[HONE_X].cols, WORD_BITS);
+}
+
+static void mark_rows(const void *context, int64_t first, int64_t end, int worker) {
+    (void)worker;
+    const dropped_bits *bits = context;
+    uint32_t threshold = dropout_rule_of(bits->call).threshold;
+    for (int64_t row = first; row < end; row++) {
+        uvec counters = dropout_counters_along(token_stream(bits->call, row), 0);
+        for (int64_t i = 0; i < bits->row_words; i++) {
+            uint64_t word = 0;
+            UNROLL
+            for (int bit = 0; bit < WORD_BITS; bit += LANES, counters += LANES * HONE_DROPOUT_STRIDE)
+                word |= (uint64_t)lanes_below(dropout_bits(counters), threshold) << bit;
+            bits->words[row * bits->row_words + i] = word;
+        }
+    }
+}
+
+static dropped_bits mark_dropped(const hone_cpu *cpu, const hone_call *call, void *memory) {
+    const hone_tensor *x = &call->in[HONE_X];
+    dropped_bits bits = {call, memory, dropped_row_words(call)};
+    hone_cpu_share(cpu, x->rows, hone_cpu_grain(cpu, x->rows, x->cols), mark_rows, &bits);
+    return bits;
+}
+
+/* So many of a word's bits are listed whether they exist or not, because a branch for each would often be
+ * mispredicted. */
+enum { LISTED_AT_ONCE = 6, LIST_ROOM = MOST_DEPTH + LISTED_AT_ONCE };
 
 /* Lists which of a token's columns [col, col + cols) are dropped, counted from `col`, and returns how many.
  * `cols` is at most MOST_DEPTH. */
-static int64_t list_dropped(int32_t list[LIST_ROOM], const hone_call *call, int64_t row, int64_t col,
+static int64_t list_dropped(int32_t list[LIST_ROOM], const dropped_bits *bits, int64_t row, int64_t col,
                             int64_t cols) {
-    uint32_t threshold = dropout_rule_of(call).threshold;
-    uvec counters = dropout_counters_along(token_stream(call, row), col);
-    ivec places = lane_numbers();
+    const uint64_t *words = bits->words + row * bits->row_words + col / WORD_BITS;
+    const uint64_t all = UINT64_MAX, last = all - all / 2;
     int64_t count = 0;
-    for (int64_t c = 0; c < cols; c += LANES, places += LANES, counters += LANES * HONE_DROPOUT_STRIDE)
-        count += append_below(list + count, places, dropout_bits(counters), threshold);
-    while (count > 0 && list[count - 1] >= cols)
-        count--;
+    for (int64_t place = -(col % WORD_BITS); place < cols; place += WORD_BITS) {
+        uint64_t word = *words++ & all << hone_max(0, -place) & all >> hone_max(0, place + WORD_BITS - cols);
+        int32_t *to = list + count;
+        count += __builtin_popcountll(word);
+        do {
+            UNROLL
+            for (int i = 0; i < LISTED_AT_ONCE; i++, word &= word - 1)
+                *to++ = (int32_t)place + __builtin_ctzll(word | last);
+        } while (word);
+    }
     return count;
 }
 
@@ -35,11 +79,12 @@ typedef struct dropped_strip {
     } of[MOST_DEPTH][TILE_ROWS];
 } dropped_strip;
 
-static void find_dropped(dropped_strip *found, token_rows strip, int64_t first_k, int64_t depth) {
+static void find_dropped(dropped_strip *found, const dropped_bits *bits, token_rows strip, int64_t first_k,
+                         int64_t depth) {
     int32_t lists[TILE_ROWS][LIST_ROOM];
     int64_t counts[TILE_ROWS], longest = 0;
     for (int64_t r = 0; r < strip.rows; r++) {
-        counts[r] = list_dropped(lists[r], strip.call, strip.row + r, first_k, depth);
+        counts[r] = list_dropped(lists[r], bits, strip.row + r, first_k, depth);
         longest = hone_max(longest, counts[r]);
     }
     found->longest = longest;

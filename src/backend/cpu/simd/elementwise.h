@@ -105,7 +105,8 @@ static void activate_grad_span(const hone_call *call, int64_t row, int64_t col, 
     hone_activation activation = call->attributes.activation;
     for (int64_t c = 0; c < count; c += LANES) {
         int64_t left = count - c;
-        curve at = activate(activation, load_some(x + c, left));
+        vec input = load_some(x + c, left);
+        curve at = activate(activation, input, decay_of(activation, input));
         vec gradient = load_some(dy + c, left);
         store_some(dx + c, gradient * (factor ? at.slope * load_some(factor + c, left) : at.slope), left);
         if (dfactor)

@@ -50,19 +50,25 @@ typedef struct curve {
     vec value, slope;
 } curve;
 
-INLINE curve sigmoid(vec x) {
-    vec small = exponential(-magnitude(x)), upper = 1 / (1 + small), lower = small * upper;
+/* `small` is exp(-|x|). */
+INLINE curve sigmoid_from(vec x, vec small) {
+    vec upper = 1 / (1 + small), lower = small * upper;
     return (curve){choose(x < 0, lower, upper), lower * upper};
 }
 
-/* With a = |x|, x Phi(x) = max(x, 0) - a Phi(-a), which keeps the lower tail's precision. */
-INLINE curve gelu(vec x) {
+INLINE curve sigmoid(vec x) {
+    return sigmoid_from(x, exponential(-magnitude(x)));
+}
+
+/* With a = |x|, x Phi(x) = max(x, 0) - a Phi(-a), which keeps the lower tail's precision. `bell` is
+ * exp(-x^2 / 2). */
+INLINE curve gelu(vec x, vec bell) {
     /* A minimax fit of Phi(-a) exp(a^2 / 2) / t, with t = 1 / (1 + 5 a / 16). */
     static const float fit[] = {0.0311192493f, -0.11737649f, 0.10688713f,  0.0280440992f,
                                 0.0871555809f, 0.115527626f, 0.123912767f, 0.12473008f};
     const float density = (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
     vec a = magnitude(x), t = 1 / fmadd(a, splat(0.3125f), splat(1));
-    vec bell = exponential(x * x * -0.5f), ratio = polynomial(t, fit, HONE_COUNT(fit));
+    vec ratio = polynomial(t, fit, HONE_COUNT(fit));
     vec lower_slope = bell * fmadd(t, ratio, a * -density);
     return (curve){fmadd(-(a * t * bell), ratio, larger(splat(0), x)),
                    choose(x < 0, lower_slope, 1 - lower_slope)};
@@ -73,32 +79,58 @@ INLINE curve gated(vec x, curve gate) {
     return (curve){x * gate.value, fmadd(x, gate.slope, gate.value)};
 }
 
-/* (1 + tanh(u)) / 2 = sigmoid(2 u) */
-INLINE curve gelu_tanh(vec x) {
-    const float linear = (float)(2 * M_2_SQRTPI * M_SQRT1_2), cubic = linear * 0.044715f;
-    curve gate = sigmoid(x * fmadd(x * x, splat(cubic), splat(linear)));
-    gate.slope *= fmadd(x * x, splat(3 * cubic), splat(linear));
+/* (1 + tanh(u)) / 2 = sigmoid(2 u), where 2 u has these terms. */
+static const float GATE_LINEAR = (float)(2 * M_2_SQRTPI * M_SQRT1_2);
+static const float GATE_CUBIC = (float)(2 * M_2_SQRTPI * M_SQRT1_2) * 0.044715f;
+
+INLINE curve gelu_tanh(vec x, vec small) {
+    curve gate = sigmoid_from(x, small);
+    gate.slope *= fmadd(x * x, splat(3 * GATE_CUBIC), splat(GATE_LINEAR));
     return gated(x, gate);
 }
 
-/* Inlined, so the half that a caller leaves unused costs nothing. */
-INLINE curve activate(hone_activation activation, vec x) {
+/* The exponential that an activation is made from, if it takes one. */
+INLINE vec decay_of(hone_activation activation, vec x) {
     switch (activation) {
-    case HONE_GELU: return gelu(x);
-    case HONE_GELU_TANH: return gelu_tanh(x);
+    case HONE_GELU: return exponential(x * x * -0.5f);
+    case HONE_GELU_TANH:
+        return exponential(-magnitude(x * fmadd(x * x, splat(GATE_CUBIC), splat(GATE_LINEAR))));
+    case HONE_SILU: return exponential(-magnitude(x));
+    default: return x;
+    }
+}
+
+/* Inlined, so the half that a caller leaves unused costs nothing. */
+INLINE curve activate(hone_activation activation, vec x, vec decay) {
+    switch (activation) {
+    case HONE_GELU: return gelu(x, decay);
+    case HONE_GELU_TANH: return gelu_tanh(x, decay);
     case HONE_RELU: return (curve){only_where(~(x < 0), x), only_where(x > 0, splat(1))};
-    case HONE_SILU: return gated(x, sigmoid(x));
+    case HONE_SILU: return gated(x, sigmoid_from(x, decay));
     case HONE_TANH: return (curve){hyperbolic_tangent(x), 4 * sigmoid(x + x).slope};
     default: return (curve){x, splat(1)};
     }
 }
 
+/* The exponentials of a run of elements get a loop of their own. With shorter chains of dependent operations,
+ * the processor overlaps more rounds. */
+enum { DECAY_RUN = 256 };
+
+INLINE void make_decays(float decays[DECAY_RUN], const float *x, int64_t count, hone_activation activation) {
+    for (int64_t c = 0; c < hone_min(count, DECAY_RUN); c += LANES)
+        store(decays + c, decay_of(activation, load_some(x + c, count - c)));
+}
+
 INLINE void map_row(float *y, const float *x, const float *factor, int64_t count, hone_activation activation,
                     bool slopes) {
-    for (int64_t c = 0; c < count; c += LANES) {
-        curve at = activate(activation, load_some(x + c, count - c));
-        vec result = slopes ? at.slope : at.value;
-        store_some(y + c, factor ? result * load_some(factor + c, count - c) : result, count - c);
+    _Alignas(LINE_BYTES) float decays[DECAY_RUN];
+    for (int64_t first = 0; first < count; first += DECAY_RUN) {
+        make_decays(decays, x + first, count - first, activation);
+        for (int64_t c = first; c < hone_min(count, first + DECAY_RUN); c += LANES) {
+            curve at = activate(activation, load_some(x + c, count - c), load(decays + c - first));
+            vec result = slopes ? at.slope : at.value;
+            store_some(y + c, factor ? result * load_some(factor + c, count - c) : result, count - c);
+        }
     }
 }
 

@@ -153,7 +153,8 @@ static void gather_gradient(const hone_tensor *sums, const hone_tensor *low, tok
                                   .b_stride = GATHERED_COLS,
                                   .rows = low->cols,
                                   .cols = hone_round_up(cols, LANES),
-                                  .depth = tokens.rows});
+                                  .depth = tokens.rows},
+                       NULL);
     }
 }
 

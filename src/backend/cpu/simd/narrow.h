@@ -136,7 +136,8 @@ static const float *add_rank(const narrow_part *own, const float *start, int64_t
                               .a_step = 1,
                               .rows = to->rows,
                               .cols = hone_round_up(to->cols, LANES),
-                              .depth = low->cols});
+                              .depth = low->cols},
+                   NULL);
     return own->space->low;
 }
 
@@ -236,8 +237,7 @@ static void narrow_block(const void *context, int64_t block, int64_t end, int wo
 static void run_narrow(const hone_cpu *cpu, const adapted_job *of) {
     narrow_job job = {cpu->bf16_unit, *of};
     matmul_job *grid = &job.of.grid;
-    *grid = job_for(cpu, &job.of.frozen);
-    grid->worker_floats = narrow_worker_floats(cpu, of->call, of->frozen.out[HONE_Y].cols);
+    *grid = grid_for(&job.of.frozen, narrow_worker_floats(cpu, of->call, of->frozen.out[HONE_Y].cols));
     choose_blocks(grid, cpu, MOST_PAIRS + narrow_rank(of->call));
     hone_cpu_share(cpu, grid->row_blocks * grid->col_blocks, 1, narrow_block, &job);
 }

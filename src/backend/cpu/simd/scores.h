@@ -34,6 +34,7 @@ typedef struct attention_tile {
     float *by_key;               /* [BLOCK_KEYS, DISTANCE_STRIDE] */
     float *table;                /* a position table's rows for the tile, either way round */
     uint32_t streams[BLOCK_QUERIES];
+    prefetcher *ahead; /* or NULL */
 } attention_tile;
 
 static bool has_positions(const hone_call *call) {
@@ -142,7 +143,8 @@ static void multiply_over_head(const attention_tile *tile, float *c_t, const flo
                                   .b_stride = QUERY_STRIDE,
                                   .rows = keys_seen(tile, i),
                                   .cols = hone_min(TILE_COLS, tile->lanes - i),
-                                  .depth = tile->size});
+                                  .depth = tile->size},
+                       tile->ahead);
 }
 
 /* sums_t (+)= transpose(a [keys, size]) b_t */
@@ -159,7 +161,8 @@ static void multiply_over_keys(const attention_tile *tile, const float *a, const
                                   .b_stride = QUERY_STRIDE,
                                   .rows = tile->size,
                                   .cols = hone_min(TILE_COLS, tile->lanes - i),
-                                  .depth = keys_seen(tile, i)});
+                                  .depth = keys_seen(tile, i)},
+                       tile->ahead);
 }
 
 /* The tile's distances are numbered from 0: query i and key j are at i + (keys - 1 - j). This is the
@@ -189,7 +192,8 @@ static void add_position_scores(const attention_tile *tile) {
                                   .b_stride = QUERY_STRIDE,
                                   .rows = keys - 1 + hone_min(TILE_COLS, queries - i),
                                   .cols = hone_min(TILE_COLS, tile->lanes - i),
-                                  .depth = tile->size});
+                                  .depth = tile->size},
+                       tile->ahead);
     transpose_padded(tile->table, DISTANCE_STRIDE, position_rows(tile, HONE_ATTENTION_POSITION_QUERIES));
     for (int64_t j = 0; j < keys; j += TILE_ROWS) {
         int64_t rows = hone_min(TILE_ROWS, keys - j), first = (keys - j - rows) / LANES * LANES;
@@ -202,7 +206,8 @@ static void add_position_scores(const attention_tile *tile) {
                                   .b_stride = DISTANCE_STRIDE,
                                   .rows = rows,
                                   .cols = hone_round_up(keys - 1 - j + queries - first, LANES),
-                                  .depth = tile->size});
+                                  .depth = tile->size},
+                       tile->ahead);
     }
     for (int64_t j = 0; j < keys; j++) {
         float *scores = tile->scores_t + j * QUERY_STRIDE;

@@ -5,9 +5,9 @@
 #ifndef HONE_BACKEND_CPU_SIMD_TILE_H
 #define HONE_BACKEND_CPU_SIMD_TILE_H
 
-#include "backend/cpu/simd/region.h"
+#include "backend/cpu/simd/prefetch.h"
 
-enum { TILE_ROWS = 6, TILE_COLS = TILE_VECTORS * LANES, STEPS_PER_PREFETCH = LANES == 16 ? 4 : 8 };
+enum { TILE_ROWS = 6, TILE_COLS = TILE_VECTORS * LANES };
 enum { MOST_DEPTH = 384 }; /* of a slice of a large product */
 
 /* C = A B + START?. START may be C. */
@@ -34,12 +34,11 @@ INLINE void multiply_step(vec sums[TILE_ROWS][TILE_VECTORS], const float *const 
     }
 }
 
-/* Prefetches the first `count` of `lines` on the way, one every STEPS_PER_PREFETCH steps. In a burst, they
- * would fill the queue of cache misses and hold up the tile's own loads. */
-INLINE void multiply_fixed(const product *p, const int rows, const int vectors, const void *const *lines,
-                           int64_t count) {
+/* The tile of C at column `col`, from `b`. */
+INLINE void multiply_fixed(const product *p, const float *b, int64_t col, const int rows, const int vectors,
+                           prefetcher *ahead) {
     vec sums[TILE_ROWS][TILE_VECTORS];
-    const float *a[TILE_ROWS], *b = p->b;
+    const float *a[TILE_ROWS];
     UNROLL
     for (int r = 0; r < rows; r++) {
         a[r] = p->a + r * p->a_stride;
@@ -47,24 +46,32 @@ INLINE void multiply_fixed(const product *p, const int rows, const int vectors, 
         for (int v = 0; v < vectors; v++)
             sums[r][v] = splat(0);
     }
-    const int64_t a_step = p->a_step, b_stride = p->b_stride, end = p->depth * a_step;
-    int64_t k = 0;
-    for (int64_t line = 0; line < count; line++) {
-        __builtin_prefetch(lines[line]);
-        for (int64_t pause = k + STEPS_PER_PREFETCH * a_step; k != pause; k += a_step, b += b_stride)
+    const int64_t a_step = p->a_step, b_stride = ahead ? TILE_COLS : p->b_stride, end = p->depth * a_step;
+    const int64_t gap = ahead ? ahead->gap * a_step : 0;
+    for (int64_t k = 0; k != end;) {
+        int64_t pause = ahead && prefetch_line(ahead) ? hone_min(k + gap, end) : end;
+        do {
             multiply_step(sums, a, k, b, rows, vectors);
+            k += a_step;
+            b += b_stride;
+        } while (k != pause);
     }
-    for (; k != end; k += a_step, b += b_stride)
-        multiply_step(sums, a, k, b, rows, vectors);
-    float *c = p->c;
-    const float *start = p->start;
     const int64_t c_stride = p->c_stride, start_stride = p->start_stride;
+    if (p->start) {
+        const float *start = p->start + col;
+        UNROLL
+        for (int r = 0; r < rows; r++, start += start_stride) {
+            UNROLL
+            for (int v = 0; v < vectors; v++)
+                sums[r][v] += load(start + v * LANES);
+        }
+    }
+    float *c = p->c + col;
     UNROLL
-    for (int r = 0; r < rows; r++) {
+    for (int r = 0; r < rows; r++, c += c_stride) {
         UNROLL
         for (int v = 0; v < vectors; v++)
-            store(c + r * c_stride + v * LANES,
-                  start ? sums[r][v] + load(start + r * start_stride + v * LANES) : sums[r][v]);
+            store(c + v * LANES, sums[r][v]);
     }
 }
 
@@ -77,7 +84,7 @@ INLINE void multiply_fixed(const product *p, const int rows, const int vectors, 
     EACH_WIDTH(f, 1) EACH_WIDTH(f, 2) EACH_WIDTH(f, 3) EACH_WIDTH(f, 4) EACH_WIDTH(f, 5) EACH_WIDTH(f, 6)
 #define DEFINE_TILE(rows, vectors)                                                                           \
     static void multiply_##rows##x##vectors(const product *p) {                                              \
-        multiply_fixed(p, rows, vectors, NULL, 0);                                                           \
+        multiply_fixed(p, p->b, 0, rows, vectors, NULL);                                                     \
     }
 #define NAME_TILE(rows, vectors) multiply_##rows##x##vectors,
 
@@ -85,10 +92,12 @@ EACH_TILE(DEFINE_TILE)
 
 static void (*const TILE_KERNELS[TILE_ROWS * TILE_VECTORS])(const product *) = {EACH_TILE(NAME_TILE)};
 
-/* For a whole tile, with count * STEPS_PER_PREFETCH <= depth. */
-static __attribute__((noinline)) void multiply_prefetching(const product *p, const void *const *lines,
-                                                           int64_t count) {
-    multiply_fixed(p, TILE_ROWS, TILE_VECTORS, lines, count);
+/* Whole tiles side by side, with B in panels of [depth, TILE_COLS]. */
+static __attribute__((noinline)) void multiply_panels(const product *p, int64_t panels, prefetcher *ahead) {
+    if (!ahead)
+        __builtin_unreachable();
+    for (int64_t col = 0; col < panels * TILE_COLS; col += TILE_COLS)
+        multiply_fixed(p, p->b + col * p->depth, col, TILE_ROWS, TILE_VECTORS, ahead);
 }
 
 INLINE void multiply_whole_vectors(const product *p) {
@@ -117,8 +126,10 @@ INLINE void multiply_tile(const product *p) {
         multiply_ragged(p);
 }
 
-/* For any size whose operands are already in cache. */
-static void multiply_small(const product *p) {
+/* For any size whose operands are already in cache. Before each tile, it asks for a few lines of `ahead`, if
+ * that is not NULL. */
+static void multiply_small(const product *p, prefetcher *ahead) {
+    enum { LINES_PER_TILE = 8 };
     product tile = *p;
     for (int64_t col = 0; col < p->cols; col += TILE_COLS) {
         tile.cols = hone_min(TILE_COLS, p->cols - col);
@@ -130,6 +141,8 @@ static void multiply_small(const product *p) {
             tile.a = p->a + row * p->a_stride;
             tile.c = p->c + row * p->c_stride + col;
             tile.start = p->start ? p->start + row * p->start_stride + col : NULL;
+            for (int line = 0; ahead && line < LINES_PER_TILE; line++)
+                prefetch_line(ahead);
             multiply_tile(&tile);
         }
     }

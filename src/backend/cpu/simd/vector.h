@@ -38,8 +38,7 @@ INLINE vec load_bf16(const void *from);
 INLINE vec load_int8(const void *from);
 INLINE vec load_nf4(const void *from); /* the levels of LANES / 2 bytes of codes */
 INLINE void transpose(vec rows[LANES]);
-/* Writes the `values` whose `keys` are below `limit`, and returns how many. `to` has room for all. */
-INLINE int append_below(int32_t *to, ivec values, uvec keys, uint32_t limit);
+INLINE uint32_t lanes_below(uvec keys, uint32_t limit); /* a bit for each lane, the first lowest */
 
 #if LANES == 4
 #define EACH_LANE(f) f(0), f(1), f(2), f(3)
@@ -150,14 +149,12 @@ INLINE void store_by_lane(float *to, vec x, int count) {
             to[lane] = x[lane];
 }
 
-INLINE int append_by_lane(int32_t *to, ivec values, uvec keys, uint32_t limit) {
-    int count = 0;
+INLINE uint32_t compare_by_lane(uvec keys, uint32_t limit) {
+    uint32_t bits = 0;
     UNROLL
-    for (int lane = 0; lane < LANES; lane++) {
-        to[count] = values[lane];
-        count += keys[lane] < limit;
-    }
-    return count;
+    for (int lane = 0; lane < LANES; lane++)
+        bits |= (uint32_t)(keys[lane] < limit) << lane;
+    return bits;
 }
 
 INLINE void transpose_by_interleaving(vec rows[LANES]) {
