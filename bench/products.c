@@ -15,6 +15,7 @@
 /* Weights move through their pool from call to call, as a model's layers do, so they are not found in cache.
  */
 enum { WEIGHT_FLOATS = 48 << 20, TOKEN_FLOATS = 12 << 20, SCRATCH_BYTES = 64 << 20, ROUNDS = 8, RUNS = 2 };
+enum { FORWARD, INPUT_GRADIENT, WEIGHT_GRADIENT, PASSES };
 enum { HONE, ONEDNN, OPENBLAS, BLIS, SIDES };
 
 typedef int (*row_major_product)(char, char, int64_t, int64_t, int64_t, float, const float *, int64_t,
@@ -28,7 +29,6 @@ typedef struct contest {
     void *functions[SIDES];
     float *weights;
     int64_t weight_at;
-    double worst_share;
     hone_error error;
 } contest;
 
@@ -64,52 +64,82 @@ static hone_status time_side(contest *sides, double *best, int side, hone_call *
     return HONE_OK;
 }
 
-static hone_status time_layer(contest *sides, int tokens, int inputs, int outputs) {
-    static const char *const passes[] = {"forward", "input gradient", "weight gradient"};
+typedef struct layer {
+    int tokens, inputs, outputs;
+    double seconds[PASSES][SIDES]; /* the best so far */
+} layer;
+
+static hone_status time_layer(contest *sides, layer *own) {
     float *factors = sides->weights + WEIGHT_FLOATS, *results = factors + 2 * TOKEN_FLOATS;
-    hone_tensor x = {factors, tokens, inputs, inputs, HONE_F32},
-                w = {NULL, outputs, inputs, inputs, HONE_F32},
-                y = {factors + TOKEN_FLOATS, tokens, outputs, outputs, HONE_F32};
-    hone_call calls[] = {{.in = {x, w}, .out = {y}, .attributes.transpose_b = true},
-                         {.in = {y, w}, .out = {x}},
-                         {.in = {y, x}, .out = {w}, .attributes.transpose_a = true}};
-    for (hone_call *call = calls; call < calls + HONE_COUNT(calls); call++) {
-        double seconds[SIDES] = {INFINITY, INFINITY, INFINITY, INFINITY}, best = INFINITY;
+    hone_tensor x = {factors, own->tokens, own->inputs, own->inputs, HONE_F32},
+                w = {NULL, own->outputs, own->inputs, own->inputs, HONE_F32},
+                y = {factors + TOKEN_FLOATS, own->tokens, own->outputs, own->outputs, HONE_F32};
+    hone_call calls[PASSES] = {
+        [FORWARD] = {.in = {x, w}, .out = {y}, .attributes.transpose_b = true},
+        [INPUT_GRADIENT] = {.in = {y, w}, .out = {x}},
+        [WEIGHT_GRADIENT] = {.in = {y, x}, .out = {w}, .attributes.transpose_a = true}};
+    for (int pass = 0; pass < PASSES; pass++) {
+        hone_call *call = &calls[pass];
         call->kind = HONE_OP_MATMUL;
         call->out[HONE_Y].data = results;
         call->scratch = results + TOKEN_FLOATS;
         call->scratch_bytes = SCRATCH_BYTES;
-        for (int turn = 0; turn < ROUNDS * SIDES; turn++)
-            if (turn % SIDES == HONE || sides->functions[turn % SIDES])
-                HONE_TRY(time_side(sides, &seconds[turn % SIDES], turn % SIDES, call));
-        printf("%6d %6d %7d %-16s", tokens, inputs, outputs, passes[call - calls]);
-        for (int side = 0; side < SIDES; side++) {
-            printf(" %8.0f", 2e-9 * tokens * inputs * outputs / seconds[side]);
-            best = side == HONE ? best : fmin(best, seconds[side]);
-        }
-        printf(" %7.0f%%\n", 100 * best / seconds[HONE]);
-        sides->worst_share = fmin(sides->worst_share, best / seconds[HONE]);
+        for (int side = 0; side < SIDES; side++)
+            if (side == HONE || sides->functions[side])
+                HONE_TRY(time_side(sides, &own->seconds[pass][side], side, call));
     }
     return HONE_OK;
 }
 
+/* Returns hone's least share of the best library's speed. */
+static double print_layer(const layer *own) {
+    static const char *const passes[PASSES] = {"forward", "input gradient", "weight gradient"};
+    double worst_share = INFINITY;
+    for (int pass = 0; pass < PASSES; pass++) {
+        const double *seconds = own->seconds[pass];
+        double best = INFINITY;
+        printf("%6d %6d %7d %-16s", own->tokens, own->inputs, own->outputs, passes[pass]);
+        for (int side = 0; side < SIDES; side++) {
+            printf(" %8.0f", 2e-9 * own->tokens * own->inputs * own->outputs / seconds[side]);
+            best = side == HONE ? best : fmin(best, seconds[side]);
+        }
+        printf(" %7.0f%%\n", 100 * best / seconds[HONE]);
+        worst_share = fmin(worst_share, best / seconds[HONE]);
+    }
+    return worst_share;
+}
+
+static layer untimed_layer(int tokens, int inputs, int outputs) {
+    layer made = {.tokens = tokens, .inputs = inputs, .outputs = outputs};
+    for (int i = 0; i < PASSES * SIDES; i++)
+        made.seconds[i / SIDES][i % SIDES] = INFINITY;
+    return made;
+}
+
+/* Each round visits every layer, so that a disturbed minute spoils no layer's every run. */
 static hone_status time_models(contest *sides) {
     /* A step's tokens, then the widths: MiniLM, BERT, DeBERTa, SmolLM2, the character model and Gemma 3. */
     static const struct {
         int tokens, hidden, attention, wide;
     } models[] = {{736, 384, 1152, 1536}, {736, 768, 2304, 3072}, {368, 768, 2304, 3072},
                   {1400, 576, 192, 1536}, {768, 128, 384, 512},   {1200, 1152, 256, 6912}};
+    layer layers[4 * HONE_COUNT(models)], *next = layers;
+    for (size_t i = 0; i < HONE_COUNT(models); i++) {
+        *next++ = untimed_layer(models[i].tokens, models[i].hidden, models[i].attention);
+        *next++ = untimed_layer(models[i].tokens, models[i].hidden, models[i].hidden);
+        *next++ = untimed_layer(models[i].tokens, models[i].hidden, models[i].wide);
+        *next++ = untimed_layer(models[i].tokens, models[i].wide, models[i].hidden);
+    }
     for (int64_t i = 0; i < WEIGHT_FLOATS + 2 * TOKEN_FLOATS; i++)
         sides->weights[i] = (float)(i % 1009 - 504) / 1009;
+    for (size_t turn = 0; turn < ROUNDS * HONE_COUNT(layers); turn++)
+        HONE_TRY(time_layer(sides, &layers[turn % HONE_COUNT(layers)]));
     printf("%s; GFLOP/s, the best of %d runs\n", sides->backend->description, ROUNDS * RUNS);
     printf("Tokens Inputs Outputs Product              hone   oneDNN OpenBLAS     BLIS  Of best\n");
-    for (size_t i = 0; i < HONE_COUNT(models); i++) {
-        HONE_TRY(time_layer(sides, models[i].tokens, models[i].hidden, models[i].attention));
-        HONE_TRY(time_layer(sides, models[i].tokens, models[i].hidden, models[i].hidden));
-        HONE_TRY(time_layer(sides, models[i].tokens, models[i].hidden, models[i].wide));
-        HONE_TRY(time_layer(sides, models[i].tokens, models[i].wide, models[i].hidden));
-    }
-    printf("At worst, %.0f%% of the best library\n", 100 * sides->worst_share);
+    double worst_share = INFINITY;
+    for (size_t i = 0; i < HONE_COUNT(layers); i++)
+        worst_share = fmin(worst_share, print_layer(&layers[i]));
+    printf("At worst, %.0f%% of the best library\n", 100 * worst_share);
     return HONE_OK;
 }
 
@@ -132,7 +162,7 @@ static hone_status load_libraries(contest *sides, int cores) {
 
 int main(void) {
     const size_t bytes = (WEIGHT_FLOATS + 3 * TOKEN_FLOATS) * sizeof(float) + SCRATCH_BYTES;
-    contest sides = {.worst_share = INFINITY};
+    contest sides = {0};
     hone_threads *threads = NULL;
     void *memory = NULL;
     hone_status status;
