@@ -1,5 +1,6 @@
-/* ADAPTED_GRAD. Each worker's share of the tokens makes its rows of E and its own copy of the parameters'
- * gradients. The copies are added in order, and a sweep makes DX.
+/* ADAPTED_GRAD. Each share of the tokens makes its rows of E and its own copy of the parameters' gradients.
+ * With more workers than shares, each takes a piece of a share's columns. The copies are added in order, and
+ * a sweep makes DX.
  *
  * With c = 1 / (1 - rate), DoRA's DX has ((1 + c (g - 1)) DY) W^T where the input was kept and DY W^T where
  * it was dropped. One dense product gives the former everywhere, and a sampled one corrects the dropped
@@ -15,6 +16,11 @@ typedef struct gradient_layout {
     int64_t inputs, outputs; /* padded to whole lines */
 } gradient_layout;
 
+/* A copy is worth making and adding only for a good many tokens. */
+static int64_t share_count(const hone_cpu *cpu, const hone_call *call) {
+    return hone_min(cpu->workers, hone_divide_up(call->in[HONE_X].rows, GATHERED_ROWS));
+}
+
 static gradient_layout lay_out_gradient(const hone_cpu *cpu, const hone_call *call, int64_t panel_floats) {
     const hone_tensor *x = &call->in[HONE_X], *dy = &call->in[HONE_ADAPTED_GRAD_DY];
     int64_t rank = rank_of(call);
@@ -25,7 +31,7 @@ static gradient_layout lay_out_gradient(const hone_cpu *cpu, const hone_call *ca
     at.e = at.up + rank * at.outputs;
     at.copies = at.e + hone_round_up(x->rows * rank, LINE_FLOATS);
     at.copy_floats = rank * at.inputs + (rank + 1) * at.outputs;
-    at.end = at.copies + cpu->workers * at.copy_floats;
+    at.end = at.copies + share_count(cpu, call) * at.copy_floats;
     return at;
 }
 
@@ -43,13 +49,13 @@ typedef struct gradient_job {
     adapted_job adapted;
     gradient_layout at;
     hone_tensor up; /* (g * UP)^T */
-    int64_t shares;
+    int64_t shares, pieces;
 } gradient_job;
 
 /* One share's sums, before g and NORMS come in. `up` is transposed. */
 typedef struct gradient_copy {
     hone_tensor down, up;
-    float *magnitude;
+    float *magnitude; /* the row after `up`'s last */
 } gradient_copy;
 
 static gradient_copy copy_of_share(const gradient_job *job, int64_t share) {
@@ -62,14 +68,15 @@ static gradient_copy copy_of_share(const gradient_job *job, int64_t share) {
                            up + rank * at->outputs};
 }
 
-static void gather_magnitude(float *sums, const hone_call *call, int64_t row, int64_t rows) {
+static void gather_magnitude(float *sums, const hone_call *call, int64_t row, int64_t rows,
+                             interval columns) {
     const hone_tensor *dy = &call->in[HONE_ADAPTED_GRAD_DY],
                       *direction = &call->in[HONE_ADAPTED_GRAD_DIRECTION];
-    const int64_t cols = dy->cols, dy_stride = dy->stride, stride = direction->stride;
+    const int64_t cols = columns.end, dy_stride = dy->stride, stride = direction->stride;
     for (int64_t first = row; first < row + rows; first += TILE_ROWS) {
         const float *gradients = float_at(dy, first, 0), *directions = float_at(direction, first, 0);
         int64_t count = hone_min(TILE_ROWS, row + rows - first);
-        for (int64_t c = 0; c < cols; c += LANES) {
+        for (int64_t c = columns.first; c < cols; c += LANES) {
             vec sum = load(sums + c);
             for (int64_t r = 0; r < count; r++)
                 sum = fmadd(load_some(gradients + r * dy_stride + c, cols - c),
@@ -79,22 +86,45 @@ static void gather_magnitude(float *sums, const hone_call *call, int64_t row, in
     }
 }
 
-static void gather_share(const void *context, int64_t share, int64_t next, int worker) {
+static void project_gradient(const void *context, int64_t first, int64_t end, int worker) {
     (void)worker;
     const gradient_job *job = context;
     const hone_call *call = job->adapted.call;
-    const hone_tensor *x = &call->in[HONE_X], *e = &job->adapted.low;
+    project(&job->adapted.low, (token_rows){call, &call->in[HONE_ADAPTED_GRAD_DY], first, end - first, false},
+            &job->up);
+}
+
+/* Returns a piece's columns of `of`, and zeroes them in so many rows of `sums`, up to whole lines. */
+static interval begin_piece(const hone_tensor *sums, int64_t rows, const hone_tensor *of, int64_t piece,
+                            int64_t pieces) {
+    int64_t first = cut_at(sums->cols, LINE_FLOATS, pieces, piece),
+            end = cut_at(sums->cols, LINE_FLOATS, pieces, piece + 1);
+    for (int64_t j = 0; j < rows; j++)
+        memset(float_at(sums, j, first), 0, (size_t)(end - first) * sizeof(float));
+    return (interval){first, hone_min(end, of->cols)};
+}
+
+/* A task that has all of its share's columns also makes E, while DY is in cache. */
+static void gather_piece(const void *context, int64_t task, int64_t next, int worker) {
+    (void)next;
+    const gradient_job *job = context;
+    const hone_call *call = job->adapted.call;
+    const hone_tensor *x = &call->in[HONE_X], *dy = &call->in[HONE_ADAPTED_GRAD_DY];
+    int64_t share = task / job->pieces, piece = task % job->pieces;
     gradient_copy sums = copy_of_share(job, share);
-    memset(sums.down.data, 0, (size_t)job->at.copy_floats * sizeof(float));
-    int64_t end = cut_at(x->rows, TILE_ROWS, job->shares, next);
+    interval inputs = begin_piece(&sums.down, sums.down.rows, x, piece, job->pieces);
+    interval outputs = begin_piece(&sums.up, sums.up.rows + 1, dy, piece, job->pieces);
+    int64_t end = cut_at(x->rows, TILE_ROWS, job->shares, share + 1);
     for (int64_t row = cut_at(x->rows, TILE_ROWS, job->shares, share); row < end; row += GATHERED_ROWS) {
-        token_rows dy = {call, &call->in[HONE_ADAPTED_GRAD_DY], row, hone_min(GATHERED_ROWS, end - row),
-                         false};
-        project(e, dy, &job->up);
-        gather_gradient(&sums.up, &call->in[HONE_ADAPTED_GRAD_LOW], dy);
+        int64_t rows = hone_min(GATHERED_ROWS, end - row);
+        if (job->pieces == 1)
+            project_gradient(job, row, row + rows, worker);
+        gather_gradient(&sums.up, &call->in[HONE_ADAPTED_GRAD_LOW], (token_rows){call, dy, row, rows, false},
+                        outputs);
         if (is_dora(call))
-            gather_magnitude(sums.magnitude, call, row, dy.rows);
-        gather_gradient(&sums.down, e, (token_rows){call, x, row, dy.rows, has_dropout(call)});
+            gather_magnitude(sums.magnitude, call, row, rows, outputs);
+        gather_gradient(&sums.down, &job->adapted.low, (token_rows){call, x, row, rows, has_dropout(call)},
+                        inputs);
     }
 }
 
@@ -244,8 +274,8 @@ static adapted_job differentiate_adapter(const hone_cpu *cpu, const hone_call *c
     const hone_tensor *x = &call->in[HONE_X], *dy = &call->in[HONE_ADAPTED_GRAD_DY];
     float *scratch = call->scratch;
     int64_t rank = rank_of(call), cols = x->cols + dy->cols;
-    gradient_job job = {.at = lay_out_gradient(cpu, call, panel_floats),
-                        .shares = hone_min(cpu->workers, hone_divide_up(x->rows, TILE_ROWS))};
+    gradient_job job = {.at = lay_out_gradient(cpu, call, panel_floats), .shares = share_count(cpu, call)};
+    job.pieces = cpu->workers / job.shares;
     job.adapted = (adapted_job){
         .call = call,
         .frozen =
@@ -257,8 +287,12 @@ static adapted_job differentiate_adapter(const hone_cpu *cpu, const hone_call *c
         .pack = pack_for_gradient,
         .multiply = differentiate_strip};
     job.up = transpose_up(scratch + job.at.up, job.at.outputs, call, job.adapted.gains);
-    hone_cpu_share(cpu, job.shares, 1, gather_share, &job);
-    hone_cpu_share(cpu, cols, hone_round_up(hone_cpu_grain(cpu, cols, rank), LINE_FLOATS), add_copies, &job);
+    if (job.pieces > 1)
+        hone_cpu_share(cpu, x->rows, hone_round_up(hone_cpu_grain(cpu, x->rows, dy->cols), TILE_ROWS),
+                       project_gradient, &job);
+    hone_cpu_share(cpu, job.shares * job.pieces, 1, gather_piece, &job);
+    hone_cpu_share(cpu, cols, hone_round_up(hone_cpu_grain(cpu, cols, rank * job.shares), LINE_FLOATS),
+                   add_copies, &job);
     return job.adapted;
 }
 

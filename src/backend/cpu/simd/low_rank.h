@@ -135,12 +135,13 @@ static void project(const hone_tensor *low, token_rows tokens, const hone_tensor
     }
 }
 
-/* sums [r, cols] += low^T tokens, for at most GATHERED_ROWS tokens and those rows of low [T, r]. The rows of
- * `sums` are whole vectors. */
-static void gather_gradient(const hone_tensor *sums, const hone_tensor *low, token_rows tokens) {
+/* These columns of sums [r, cols] += low^T tokens, for at most GATHERED_ROWS tokens and those rows of
+ * low [T, r]. The rows of `sums` are whole vectors. */
+static void gather_gradient(const hone_tensor *sums, const hone_tensor *low, token_rows tokens,
+                            interval columns) {
     _Alignas(LINE_BYTES) float staged[GATHERED_ROWS * GATHERED_COLS];
-    for (int64_t col = 0; col < tokens.of->cols; col += GATHERED_COLS) {
-        int64_t cols = hone_min(GATHERED_COLS, tokens.of->cols - col);
+    for (int64_t col = columns.first; col < columns.end; col += GATHERED_COLS) {
+        int64_t cols = hone_min(GATHERED_COLS, columns.end - col);
         stage(staged, GATHERED_COLS, tokens, col, cols, GATHERED_COLS);
         multiply_small(&(product){.c = float_at(sums, 0, col),
                                   .start = float_at(sums, 0, col),

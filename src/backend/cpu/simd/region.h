@@ -5,6 +5,10 @@
 #include "backend/cpu/simd/vector.h"
 #include "backend/ref/kernels.h"
 
+typedef struct interval {
+    int64_t first, end;
+} interval;
+
 /* Part of a matrix of any floating type at any address, or of a quantised one. */
 typedef struct region {
     const char *data;

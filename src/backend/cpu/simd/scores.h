@@ -99,10 +99,6 @@ static void load_queries(attention_tile *tile, int64_t query) {
         tile->streams[i] = dropout_stream_of(tile->call, keys, tile->tokens.first + query + i, tile->head);
 }
 
-typedef struct interval {
-    int64_t first, end;
-} interval;
-
 /* The keys that at least one of these queries sees. */
 static interval seen_keys(const attention_tile *tile, int64_t query) {
     const hone_attention *shape = &tile->call->attributes.attention;
