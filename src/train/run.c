@@ -36,8 +36,9 @@ hone_status hone_run_compile(hone_session *session, const hone_dataset *scored, 
 static void announce(const hone_session *session, const hone_run_state *state, const char *folder) {
     const hone_schedule *schedule = &session->schedule;
     if (state->total.steps == 0)
-        hone_log_note(session->log, "training in %s: %lld steps of %lld rows, learning rate %g", folder,
-                      (long long)schedule->steps, (long long)schedule->step_rows, schedule->rate);
+        hone_log_note(session->log, "training in %s: %lld step%s of %lld rows, learning rate %g", folder,
+                      (long long)schedule->steps, schedule->steps == 1 ? "" : "s",
+                      (long long)schedule->step_rows, schedule->rate);
     else if (!state->evaluation_is_due && (state->stopped_early || state->total.steps == schedule->steps))
         hone_log_note(session->log,
                       "the run in %s has finished already; set output.overwrite=true to train it again",
