@@ -34,6 +34,13 @@ void hone_log_output(const hone_log *log, const char *line) {
     send(log, HONE_EVENT_OUTPUT, line);
 }
 
+void hone_log_line(const hone_log *log, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    send_formatted(log, HONE_EVENT_OUTPUT, format, arguments);
+    va_end(arguments);
+}
+
 void hone_log_text(const hone_log *log, const char *piece) {
     send(log, HONE_EVENT_TEXT, piece);
 }

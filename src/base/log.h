@@ -20,6 +20,8 @@ typedef struct hone_log {
 void hone_log_note(const hone_log *log, const char *format, ...) HONE_PRINTF(2, 3);
 void hone_log_warning(const hone_log *log, const char *format, ...) HONE_PRINTF(2, 3);
 void hone_log_output(const hone_log *log, const char *line);
+void hone_log_line(const hone_log *log, const char *format, ...)
+    HONE_PRINTF(2, 3); /* a short one of output */
 void hone_log_text(const hone_log *log, const char *piece);
 
 typedef struct hone_progress {

@@ -1,31 +1,13 @@
 #include "bench/report.h"
 
-#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "formats/json.h"
 #include "train/status.h"
 
-static void say(const hone_log *log, const char *format, ...) HONE_PRINTF(2, 3);
-
-static void say(const hone_log *log, const char *format, ...) {
-    char line[sizeof(hone_error) + 100];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    hone_log_output(log, line);
-}
-
-static double number_of(const json_t *object, const char *key) {
-    return json_number_value(json_object_get(object, key));
-}
-
-static const char *text_of(const json_t *object, const char *key) {
-    return json_string_value(json_object_get(object, key));
-}
-
 static hone_phrase time_of(const json_t *object, const char *key) {
-    double seconds = number_of(object, key);
+    double seconds = hone_json_number_at(object, key);
     hone_phrase phrase;
     if (seconds >= 1)
         snprintf(phrase.text, sizeof phrase.text, "%.2f s", seconds);
@@ -37,7 +19,7 @@ static hone_phrase time_of(const json_t *object, const char *key) {
 static hone_phrase ratio_of(const json_t *object, const char *key) {
     hone_phrase phrase = {"-"};
     if (json_is_number(json_object_get(object, key)))
-        snprintf(phrase.text, sizeof phrase.text, "%.2fx", number_of(object, key));
+        snprintf(phrase.text, sizeof phrase.text, "%.2fx", hone_json_number_at(object, key));
     return phrase;
 }
 
@@ -47,40 +29,45 @@ static hone_phrase memory_of(const json_t *object) {
 
 void hone_bench_report_job(const json_t *result, const hone_log *log) {
     const json_t *ops = json_object_get(result, "ops"), *data = json_object_get(result, "data");
-    say(log, "A step takes %s on %s in %s (median of %.0f): %.0f tokens/s, %.1f samples/s, %s in the engine.",
-        time_of(result, "step_seconds").text, text_of(result, "device"), text_of(result, "precision"),
-        number_of(result, "steps"), number_of(result, "tokens_per_second"),
-        number_of(result, "samples_per_second"), memory_of(result).text);
+    hone_log_line(
+        log, "A step takes %s on %s in %s (median of %.0f): %.0f tokens/s, %.1f samples/s, %s in the engine.",
+        time_of(result, "step_seconds").text, hone_json_string_at(result, "device"),
+        hone_json_string_at(result, "precision"), hone_json_number_at(result, "steps"),
+        hone_json_number_at(result, "tokens_per_second"), hone_json_number_at(result, "samples_per_second"),
+        memory_of(result).text);
     hone_log_output(log, "");
-    say(log, "  %-24s %8s %12s %7s", "op", "calls", "time a step", "share");
+    hone_log_line(log, "  %-24s %8s %12s %7s", "op", "calls", "time a step", "share");
     for (size_t i = 0; i < json_array_size(ops); i++) {
         const json_t *op = json_array_get(ops, i);
-        say(log, "  %-24s %8.0f %12s %6.1f%%", text_of(op, "name"), number_of(op, "calls"),
-            time_of(op, "seconds").text, 100 * number_of(op, "share"));
+        hone_log_line(log, "  %-24s %8.0f %12s %6.1f%%", hone_json_string_at(op, "name"),
+                      hone_json_number_at(op, "calls"), time_of(op, "seconds").text,
+                      100 * hone_json_number_at(op, "share"));
     }
     hone_log_output(log, "");
-    say(log,
+    hone_log_line(
+        log,
         "A batch takes %s to pack and %s to copy; a step has %.3g. Opening the model and the data took %s.",
         time_of(data, "pack_seconds").text, time_of(data, "copy_seconds").text,
-        number_of(data, "batches_per_step"), time_of(data, "open_seconds").text);
+        hone_json_number_at(data, "batches_per_step"), time_of(data, "open_seconds").text);
 }
 
 static void report_variant(const json_t *variant, double steps, const hone_log *log) {
-    const char *name = text_of(variant, "name"), *state = text_of(variant, "state");
+    const char *name = hone_json_string_at(variant, "name"), *state = hone_json_string_at(variant, "state");
     hone_phrase label = {"all off"}, remark = {""};
     if (strcmp(name, "all_off") != 0)
         snprintf(label.text, sizeof label.text, "+ %s", name);
     if (strcmp(state, "timed") != 0) {
-        say(log, "  %-24s %s: %s", label.text, strcmp(state, "too_slow") == 0 ? "too slow" : "does not fit",
-            text_of(variant, "reason"));
+        hone_log_line(log, "  %-24s %s: %s", label.text,
+                      strcmp(state, "too_slow") == 0 ? "too slow" : "does not fit",
+                      hone_json_string_at(variant, "reason"));
         return;
     }
-    if (number_of(variant, "steps") < steps)
+    if (hone_json_number_at(variant, "steps") < steps)
         snprintf(remark.text, sizeof remark.text, "  (time for only %.0f of the steps)",
-                 number_of(variant, "steps"));
-    say(log, "  %-24s %10s %9s %11s %11s%s", label.text, time_of(variant, "step_seconds").text,
-        ratio_of(variant, "speedup").text, ratio_of(variant, "cumulative_speedup").text,
-        memory_of(variant).text, remark.text);
+                 hone_json_number_at(variant, "steps"));
+    hone_log_line(log, "  %-24s %10s %9s %11s %11s%s", label.text, time_of(variant, "step_seconds").text,
+                  ratio_of(variant, "speedup").text, ratio_of(variant, "cumulative_speedup").text,
+                  memory_of(variant).text, remark.text);
 }
 
 void hone_bench_report_ablation(const json_t *result, const hone_log *log) {
@@ -88,12 +75,13 @@ void hone_bench_report_ablation(const json_t *result, const hone_log *log) {
     json_t *not_timed = json_object_get(result, "not_timed"), *reason;
     const char *name;
     hone_log_output(log, "");
-    say(log, "  %-24s %10s %9s %11s %11s", "optimization", "step", "speed-up", "cumulative", "memory");
+    hone_log_line(log, "  %-24s %10s %9s %11s %11s", "optimization", "step", "speed-up", "cumulative",
+                  "memory");
     for (size_t i = 0; i < json_array_size(variants); i++)
-        report_variant(json_array_get(variants, i), number_of(result, "steps"), log);
+        report_variant(json_array_get(variants, i), hone_json_number_at(result, "steps"), log);
     hone_log_output(log, "");
     hone_log_output(log, "Not timed:");
     json_object_foreach(not_timed, name, reason) {
-        say(log, "  %-24s %s", name, json_string_value(reason));
+        hone_log_line(log, "  %-24s %s", name, json_string_value(reason));
     }
 }

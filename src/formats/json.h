@@ -23,4 +23,14 @@ json_t *hone_json_number(double value);
 /* The same for a float, which then prints in the fewest digits that identify it. */
 json_t *hone_json_float(float value);
 
+/* 0 if the object has no number under that key. */
+static inline double hone_json_number_at(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
+}
+
+/* NULL if it has no string there. */
+static inline const char *hone_json_string_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
 #endif
