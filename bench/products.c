@@ -15,6 +15,7 @@
 /* Weights move through their pool from call to call, as a model's layers do, so they are not found in cache.
  */
 enum { WEIGHT_FLOATS = 48 << 20, TOKEN_FLOATS = 12 << 20, SCRATCH_BYTES = 64 << 20, ROUNDS = 8, RUNS = 2 };
+static const double LEAST_SECONDS = 0.015;
 enum { FORWARD, INPUT_GRADIENT, WEIGHT_GRADIENT, PASSES };
 enum { HONE, ONEDNN, OPENBLAS, BLIS, SIDES };
 
@@ -46,12 +47,14 @@ static void run_library(const contest *sides, int side, const hone_call *call) {
                                                   a->data, &a_stride, &(float){0}, y->data, &n);
 }
 
-/* Lowers *best to the quickest of a few runs. The pause lets the last side's threads stop spinning. */
+/* Lowers *best to the quickest of a few runs. The pause lets the last side's threads stop spinning. Cores
+ * take longer to wake than a small product takes to run, so the runs go on for some milliseconds. */
 static hone_status time_side(contest *sides, double *best, int side, hone_call *call) {
     hone_tensor *weight = call->attributes.transpose_a ? &call->out[HONE_Y] : &call->in[HONE_MATMUL_B];
     int64_t floats = weight->rows * weight->cols;
     nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
-    for (int run = 0; run < RUNS; run++) {
+    double end = hone_clock_seconds() + LEAST_SECONDS;
+    for (int run = 0; run < RUNS || hone_clock_seconds() < end; run++) {
         sides->weight_at = sides->weight_at + 2 * floats > WEIGHT_FLOATS ? 0 : sides->weight_at + floats;
         weight->data = sides->weights + sides->weight_at;
         double start = hone_clock_seconds();
@@ -134,7 +137,7 @@ static hone_status time_models(contest *sides) {
         sides->weights[i] = (float)(i % 1009 - 504) / 1009;
     for (size_t turn = 0; turn < ROUNDS * HONE_COUNT(layers); turn++)
         HONE_TRY(time_layer(sides, &layers[turn % HONE_COUNT(layers)]));
-    printf("%s; GFLOP/s, the best of %d runs\n", sides->backend->description, ROUNDS * RUNS);
+    printf("%s; GFLOP/s, the best of %d runs or more\n", sides->backend->description, ROUNDS * RUNS);
     printf("Tokens Inputs Outputs Product              hone   oneDNN OpenBLAS     BLIS  Of best\n");
     double worst_share = INFINITY;
     for (size_t i = 0; i < HONE_COUNT(layers); i++)
