@@ -43,7 +43,7 @@ static int64_t depth_of(const hone_call *call) {
 
 /* Shallower slices make wider blocks, and a transposed A is packed anew for each block. */
 static int64_t most_depth_of(const hone_call *call) {
-    return call->attributes.transpose_a && LANES < 16 ? MOST_DEPTH / 2 : MOST_DEPTH;
+    return call->attributes.transpose_a ? MOST_DEPTH / 2 : MOST_DEPTH;
 }
 
 static matmul_job grid_for(const hone_call *call, int64_t worker_floats) {

@@ -42,17 +42,10 @@ static void pack_b(float *packed, const hone_tensor *b, bool transposed, const m
     pack_steps(packed, part->depth, b, transposed, part);
 }
 
-/* A transposed A gives a tile a new cache line at every step. The widest tile has the time for that, unless
- * the stride puts all those lines into a few sets of L2. */
-static bool packs_a(const hone_call *call) {
-    enum { CROWDING_STRIDE = 1024 };
-    return call->attributes.transpose_a &&
-           (LANES < 16 || call->in[HONE_MATMUL_A].stride % CROWDING_STRIDE == 0);
-}
-
+/* A transposed A is packed: where it lies, it would give a tile a new cache line at every step. */
 static int64_t packed_a_floats(const hone_call *call) {
     int64_t depth = hone_round_up(hone_min(depth_of(call), most_depth_of(call)), LINE_FLOATS);
-    return packs_a(call) ? CHUNK_ROWS / TILE_ROWS * STRIP_STEP * depth : 0;
+    return call->attributes.transpose_a ? CHUNK_ROWS / TILE_ROWS * STRIP_STEP * depth : 0;
 }
 
 /* From A stored as [depth, rows], into strips of [depth, STRIP_STEP]. The stored rows go on for `readable`

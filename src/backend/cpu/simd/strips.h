@@ -97,15 +97,12 @@ typedef struct matmul_work {
 static void make_strip(matmul_work *work, const matmul_part *some, int64_t row) {
     const hone_call *call = work->call;
     const hone_tensor *a = &call->in[HONE_MATMUL_A];
-    bool transposed = call->attributes.transpose_a, packs = packs_a(call);
+    bool transposed = call->attributes.transpose_a;
     int64_t packed_strip = (row - some->row) % CHUNK_ROWS / TILE_ROWS;
-    product strip = {.a = packs        ? work->packed_a + packed_strip * STRIP_STEP * some->depth
-                          : transposed ? float_at(a, some->first_k, row)
-                                       : float_at(a, row, some->first_k),
+    product strip = {.a = transposed ? work->packed_a + packed_strip * STRIP_STEP * some->depth
+                                     : float_at(a, row, some->first_k),
                      .a_stride = transposed ? 1 : a->stride,
-                     .a_step = packs        ? STRIP_STEP
-                               : transposed ? a->stride
-                                            : 1,
+                     .a_step = transposed ? STRIP_STEP : 1,
                      .b = work->packed_b + (some->col - work->part.col) * some->depth,
                      .b_stride = TILE_COLS,
                      .rows = hone_min(TILE_ROWS, some->row + some->rows - row),
@@ -182,7 +179,7 @@ static void make_part(matmul_work *work) {
     const hone_call *call = work->call;
     const matmul_part *part = &work->part;
     for (int64_t row = part->row; row < part->row + part->rows; row += CHUNK_ROWS) {
-        if (packs_a(call))
+        if (call->attributes.transpose_a)
             pack_a(work->packed_a, a_region(call, part, row, CHUNK_ROWS), call->in[HONE_MATMUL_A].cols - row);
         if (row == part->row)
             make_first_chunk(work);
