@@ -11,10 +11,11 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "hardware/host.h"
+#include "metrics/ranking.h"
 
 /* Weights move through their pool from call to call, as a model's layers do, so they are not found in cache.
  */
-enum { WEIGHT_FLOATS = 48 << 20, TOKEN_FLOATS = 12 << 20, SCRATCH_BYTES = 64 << 20, ROUNDS = 8, RUNS = 2 };
+enum { WEIGHT_FLOATS = 48 << 20, TOKEN_FLOATS = 12 << 20, SCRATCH_BYTES = 64 << 20, ROUNDS = 21, RUNS = 2 };
 static const double LEAST_SECONDS = 0.015;
 enum { FORWARD, INPUT_GRADIENT, WEIGHT_GRADIENT, PASSES };
 enum { HONE, ONEDNN, OPENBLAS, BLIS, SIDES };
@@ -69,10 +70,10 @@ static hone_status time_side(contest *sides, double *best, int side, hone_call *
 
 typedef struct layer {
     int tokens, inputs, outputs;
-    double seconds[PASSES][SIDES]; /* the best so far */
+    double seconds[PASSES][SIDES][ROUNDS];
 } layer;
 
-static hone_status time_layer(contest *sides, layer *own) {
+static hone_status time_layer(contest *sides, layer *own, int round) {
     float *factors = sides->weights + WEIGHT_FLOATS, *results = factors + 2 * TOKEN_FLOATS;
     hone_tensor x = {factors, own->tokens, own->inputs, own->inputs, HONE_F32},
                 w = {NULL, own->outputs, own->inputs, own->inputs, HONE_F32},
@@ -87,36 +88,42 @@ static hone_status time_layer(contest *sides, layer *own) {
         call->out[HONE_Y].data = results;
         call->scratch = results + TOKEN_FLOATS;
         call->scratch_bytes = SCRATCH_BYTES;
-        for (int side = 0; side < SIDES; side++)
+        for (int turn = 0; turn < SIDES; turn++) {
+            int side = (turn + round) % SIDES;
+            own->seconds[pass][side][round] = INFINITY;
             if (side == HONE || sides->functions[side])
-                HONE_TRY(time_side(sides, &own->seconds[pass][side], side, call));
+                HONE_TRY(time_side(sides, &own->seconds[pass][side][round], side, call));
+        }
     }
     return HONE_OK;
 }
 
-/* Returns hone's least share of the best library's speed. */
-static double print_layer(const layer *own) {
+/* A shared host's speed changes from second to second, so each round compares the sides by itself. */
+static double median_ratio(const double over[ROUNDS], const double under[ROUNDS]) {
+    double ratios[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++)
+        ratios[round] = over[round] / under[round];
+    return hone_ranking_median(ratios, ROUNDS);
+}
+
+/* Gives hone's share of the best library's speed in each pass. */
+static void print_layer(double shares[PASSES], layer *own) {
     static const char *const passes[PASSES] = {"forward", "input gradient", "weight gradient"};
-    double worst_share = INFINITY;
+    double gigaflop = 2e-9 * own->tokens * own->inputs * own->outputs;
     for (int pass = 0; pass < PASSES; pass++) {
-        const double *seconds = own->seconds[pass];
-        double best = INFINITY;
+        shares[pass] = INFINITY;
+        for (int side = ONEDNN; side < SIDES; side++)
+            shares[pass] =
+                fmin(shares[pass], median_ratio(own->seconds[pass][side], own->seconds[pass][HONE]));
         printf("%6d %6d %7d %-16s", own->tokens, own->inputs, own->outputs, passes[pass]);
-        for (int side = 0; side < SIDES; side++) {
-            printf(" %8.0f", 2e-9 * own->tokens * own->inputs * own->outputs / seconds[side]);
-            best = side == HONE ? best : fmin(best, seconds[side]);
-        }
-        printf(" %7.0f%%\n", 100 * best / seconds[HONE]);
-        worst_share = fmin(worst_share, best / seconds[HONE]);
+        for (int side = 0; side < SIDES; side++)
+            printf(" %8.0f", gigaflop / hone_ranking_median(own->seconds[pass][side], ROUNDS));
+        printf(" %7.0f%%\n", 100 * shares[pass]);
     }
-    return worst_share;
 }
 
 static layer untimed_layer(int tokens, int inputs, int outputs) {
-    layer made = {.tokens = tokens, .inputs = inputs, .outputs = outputs};
-    for (int i = 0; i < PASSES * SIDES; i++)
-        made.seconds[i / SIDES][i % SIDES] = INFINITY;
-    return made;
+    return (layer){.tokens = tokens, .inputs = inputs, .outputs = outputs};
 }
 
 /* Each round visits every layer, so that a disturbed minute spoils no layer's every run. */
@@ -135,14 +142,18 @@ static hone_status time_models(contest *sides) {
     }
     for (int64_t i = 0; i < WEIGHT_FLOATS + 2 * TOKEN_FLOATS; i++)
         sides->weights[i] = (float)(i % 1009 - 504) / 1009;
-    for (size_t turn = 0; turn < ROUNDS * HONE_COUNT(layers); turn++)
-        HONE_TRY(time_layer(sides, &layers[turn % HONE_COUNT(layers)]));
-    printf("%s; GFLOP/s, the best of %d runs or more\n", sides->backend->description, ROUNDS * RUNS);
+    for (int round = 0; round < ROUNDS; round++)
+        for (size_t i = 0; i < HONE_COUNT(layers); i++)
+            HONE_TRY(time_layer(sides, &layers[i], round));
+    printf("%s; GFLOP/s, the median of %d rounds\n", sides->backend->description, ROUNDS);
     printf("Tokens Inputs Outputs Product              hone   oneDNN OpenBLAS     BLIS  Of best\n");
-    double worst_share = INFINITY;
+    double shares[PASSES * HONE_COUNT(layers)], worst = INFINITY;
     for (size_t i = 0; i < HONE_COUNT(layers); i++)
-        worst_share = fmin(worst_share, print_layer(&layers[i]));
-    printf("At worst, %.0f%% of the best library\n", 100 * worst_share);
+        print_layer(&shares[PASSES * i], &layers[i]);
+    for (size_t i = 0; i < HONE_COUNT(shares); i++)
+        worst = fmin(worst, shares[i]);
+    printf("Of the best library: %.0f%% at worst, and %.0f%% at the median\n", 100 * worst,
+           100 * hone_ranking_median(shares, HONE_COUNT(shares)));
     return HONE_OK;
 }
 
