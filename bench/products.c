@@ -122,10 +122,6 @@ static void print_layer(double shares[PASSES], layer *own) {
     }
 }
 
-static layer untimed_layer(int tokens, int inputs, int outputs) {
-    return (layer){.tokens = tokens, .inputs = inputs, .outputs = outputs};
-}
-
 /* Each round visits every layer, so that a disturbed minute spoils no layer's every run. */
 static hone_status time_models(contest *sides) {
     /* A step's tokens, then the widths: MiniLM, BERT, DeBERTa, SmolLM2, the character model and Gemma 3. */
@@ -135,10 +131,11 @@ static hone_status time_models(contest *sides) {
                   {1400, 576, 192, 1536}, {768, 128, 384, 512},   {1200, 1152, 256, 6912}};
     layer layers[4 * HONE_COUNT(models)], *next = layers;
     for (size_t i = 0; i < HONE_COUNT(models); i++) {
-        *next++ = untimed_layer(models[i].tokens, models[i].hidden, models[i].attention);
-        *next++ = untimed_layer(models[i].tokens, models[i].hidden, models[i].hidden);
-        *next++ = untimed_layer(models[i].tokens, models[i].hidden, models[i].wide);
-        *next++ = untimed_layer(models[i].tokens, models[i].wide, models[i].hidden);
+        int tokens = models[i].tokens, hidden = models[i].hidden, wide = models[i].wide;
+        *next++ = (layer){.tokens = tokens, .inputs = hidden, .outputs = models[i].attention};
+        *next++ = (layer){.tokens = tokens, .inputs = hidden, .outputs = hidden};
+        *next++ = (layer){.tokens = tokens, .inputs = hidden, .outputs = wide};
+        *next++ = (layer){.tokens = tokens, .inputs = wide, .outputs = hidden};
     }
     for (int64_t i = 0; i < WEIGHT_FLOATS + 2 * TOKEN_FLOATS; i++)
         sides->weights[i] = (float)(i % 1009 - 504) / 1009;
