@@ -300,8 +300,9 @@ static void bf16_factors_are_rounded_to_the_nearest_and_ties_to_even(void **stat
     hone_backend_free(backend);
 }
 
-static void skip_the_last_pairs(float *sums, const uint32_t *a, const uint32_t *b, int64_t pairs) {
-    hone_portable_bf16_unit.multiply(sums, a, b, pairs - HONE_BF16_PAIR_STEP);
+static void skip_the_last_pairs(float *sums, const uint32_t *a, const uint32_t *b, int64_t pairs,
+                                prefetcher *ahead) {
+    hone_portable_bf16_unit.multiply(sums, a, b, pairs - HONE_BF16_PAIR_STEP, ahead);
 }
 
 static void the_bf16_units_pass_a_check_that_can_fail(void **state) {

@@ -16,7 +16,9 @@ static float number_in(uint32_t upper_half) {
     return x;
 }
 
-static void multiply(float *restrict sums, const uint32_t *a, const uint32_t *b, int64_t pairs) {
+static void multiply(float *restrict sums, const uint32_t *a, const uint32_t *b, int64_t pairs,
+                     prefetcher *ahead) {
+    (void)ahead;
     memset(sums, 0, SIDE * SIDE * sizeof *sums);
     for (int r = 0; r < SIDE; r++, sums += SIDE, a += pairs)
         for (int64_t k = 0; k < pairs; k++)
@@ -76,10 +78,11 @@ hone_status hone_bf16_unit_check(const hone_bf16_unit *unit, hone_error *error) 
     for (int i = 0; i < 2 * WORDS; i++)
         hone_dtype_narrow(&words[i], (float[]){(float)(i * i % 97 - 48), (float)(i * 7 % 89 - 44)}, HONE_BF16,
                           2);
-    multiply(expected, words, words + WORDS, PAIRS);
+    prefetcher nothing = {0};
+    multiply(expected, words, words + WORDS, PAIRS, &nothing);
     if (unit->begin)
         unit->begin();
-    unit->multiply(found, words, words + WORDS, PAIRS);
+    unit->multiply(found, words, words + WORDS, PAIRS, &nothing);
     if (unit->end)
         unit->end();
     for (size_t i = 0; i < HONE_COUNT(found); i++)

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "backend/cpu/prefetcher.h"
 #include "base/error.h"
 
 enum { HONE_BF16_SIDE = 32, HONE_BF16_PAIR_STEP = 16 };
@@ -14,8 +15,9 @@ typedef struct hone_bf16_unit {
     const char *name;
     /* A thread calls these around its multiplying. They may be NULL. */
     void (*begin)(void), (*end)(void);
-    /* sums [SIDE, SIDE] = a [SIDE, pairs] b [pairs, SIDE], for a multiple of PAIR_STEP pairs. */
-    void (*multiply)(float *sums, const uint32_t *a, const uint32_t *b, int64_t pairs);
+    /* sums [SIDE, SIDE] = a [SIDE, pairs] b [pairs, SIDE], for a multiple of PAIR_STEP pairs. Meanwhile
+     * it may ask for the lines of `ahead`. */
+    void (*multiply)(float *sums, const uint32_t *a, const uint32_t *b, int64_t pairs, prefetcher *ahead);
 } hone_bf16_unit;
 
 extern const hone_bf16_unit hone_amx_unit, hone_avx512_bf16_unit, hone_portable_bf16_unit;

@@ -8,7 +8,7 @@
 #define UNIT hone_amx_unit
 #endif
 
-enum { HALF = HONE_BF16_SIDE / 2, ROW_BYTES = HONE_BF16_SIDE * sizeof(uint32_t) };
+enum { HALF = HONE_BF16_SIDE / 2, ROW_BYTES = HONE_BF16_SIDE * sizeof(uint32_t), LINES_PER_STEP = 8 };
 
 /* Constant, since GCC 12 takes LDTILECFG to read only 8 bytes, and would drop stores to the rest. */
 static const struct {
@@ -27,13 +27,15 @@ static void end(void) {
     _tile_release();
 }
 
-static void multiply(float *sums, const uint32_t *a, const uint32_t *b, int64_t pairs) {
+static void multiply(float *sums, const uint32_t *a, const uint32_t *b, int64_t pairs, prefetcher *ahead) {
     int64_t a_bytes = pairs * (int64_t)sizeof *a;
     _tile_zero(0);
     _tile_zero(1);
     _tile_zero(2);
     _tile_zero(3);
     for (int64_t k = 0; k < pairs; k += HONE_BF16_PAIR_STEP) {
+        for (int line = 0; line < LINES_PER_STEP; line++)
+            prefetch_line(ahead);
         _tile_loadd(4, a + k, a_bytes);
         _tile_loadd(6, b + k * HONE_BF16_SIDE, ROW_BYTES);
         _tile_dpbf16ps(0, 4, 6);

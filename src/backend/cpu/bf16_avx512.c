@@ -10,12 +10,14 @@
 
 enum { ROWS = 8, LANES = 16 };
 
-static void multiply_rows(float *sums, const uint32_t *a, const uint32_t *b, int64_t pairs) {
+static void multiply_rows(float *sums, const uint32_t *a, const uint32_t *b, int64_t pairs,
+                          prefetcher *ahead) {
     __m512 left[ROWS], right[ROWS];
 #pragma GCC unroll 8
     for (int r = 0; r < ROWS; r++)
         left[r] = right[r] = _mm512_setzero_ps();
     for (int64_t k = 0; k < pairs; k++, b += HONE_BF16_SIDE) {
+        prefetch_line(ahead);
         __m512bh first = (__m512bh)_mm512_loadu_si512(b), second = (__m512bh)_mm512_loadu_si512(b + LANES);
 #pragma GCC unroll 8
         for (int r = 0; r < ROWS; r++) {
@@ -31,9 +33,9 @@ static void multiply_rows(float *sums, const uint32_t *a, const uint32_t *b, int
     }
 }
 
-static void multiply(float *sums, const uint32_t *a, const uint32_t *b, int64_t pairs) {
+static void multiply(float *sums, const uint32_t *a, const uint32_t *b, int64_t pairs, prefetcher *ahead) {
     for (int row = 0; row < HONE_BF16_SIDE; row += ROWS)
-        multiply_rows(sums + row * HONE_BF16_SIDE, a + row * pairs, b, pairs);
+        multiply_rows(sums + row * HONE_BF16_SIDE, a + row * pairs, b, pairs, ahead);
 }
 
 const hone_bf16_unit UNIT = {.name = "avx512", .multiply = multiply};

@@ -81,23 +81,19 @@ static void pair_columns(uint32_t *to, const narrow_part *own, int64_t rows) {
     }
 }
 
-static void pack_narrow_panels(const narrow_part *own) {
+static void pack_narrow_panel(const narrow_part *own, int64_t col) {
     const hone_call *call = own->job->of.call, *frozen = &own->job->of.frozen;
     int64_t rank = own->part.is_last ? narrow_rank(call) : 0;
-    for (int64_t col = 0; col < own->part.cols; col += SIDE) {
-        matmul_part panel = own->part;
-        panel.col += col;
-        panel.cols = hone_min(SIDE, own->part.cols - col);
-        (frozen->attributes.transpose_b ? transpose_padded : copy_padded)(own->space->wide, SIDE,
-                                                                          b_region(frozen, &panel));
-        pair_rows(own->panels + col * own->pairs, own);
-        if (rank && call->kind == HONE_OP_ADAPTED)
-            transpose_padded(own->rank_panels + col * rank, SIDE,
-                             region_of(&call->in[HONE_ADAPTED_UP], panel.col, 0, panel.cols, rank));
-        else if (rank)
-            copy_padded(own->rank_panels + col * rank, SIDE,
-                        region_of(&call->in[HONE_ADAPTED_DOWN], 0, panel.col, rank, panel.cols));
-    }
+    matmul_part panel = columns_of(&own->part, col, SIDE);
+    (frozen->attributes.transpose_b ? transpose_padded : copy_padded)(own->space->wide, SIDE,
+                                                                      b_region(frozen, &panel));
+    pair_rows(own->panels + col * own->pairs, own);
+    if (rank && call->kind == HONE_OP_ADAPTED)
+        transpose_padded(own->rank_panels + col * rank, SIDE,
+                         region_of(&call->in[HONE_ADAPTED_UP], panel.col, 0, panel.cols, rank));
+    else if (rank)
+        copy_padded(own->rank_panels + col * rank, SIDE,
+                    region_of(&call->in[HONE_ADAPTED_DOWN], 0, panel.col, rank, panel.cols));
 }
 
 static void pack_narrow_strip(const narrow_part *own, int64_t row, int64_t rows) {
@@ -177,14 +173,31 @@ static void join_gradient(const narrow_part *own, int64_t row, int64_t col, cons
     }
 }
 
+/* What a square asks for while it multiplies: its results, the next panel of B until all are packed, and its
+ * share of the next strip of A. */
+static void prefetch_around(prefetcher *ahead, const narrow_part *own, int64_t row, int64_t col) {
+    const hone_call *frozen = &own->job->of.frozen;
+    const matmul_part *part = &own->part;
+    matmul_part square = columns_of(part, col, SIDE), next = columns_of(part, col + SIDE, SIDE);
+    clear_prefetcher(ahead);
+    prefetch_results(ahead, frozen, &square, row, SIDE);
+    if (row == part->row && next.cols > 0)
+        prefetch_to_read(ahead, b_region(frozen, &next));
+    prefetch_to_read(ahead, share_of(a_region(frozen, part, row + SIDE, SIDE), col / SIDE,
+                                     hone_divide_up(part->cols, SIDE)));
+}
+
 /* `to` says where the square at `row`, and at `col` within the block, goes and starts from. */
 static void make_square(const narrow_part *own, int64_t row, int64_t col, const product *to) {
     const hone_call *call = own->job->of.call;
     narrow_space *space = own->space;
     const float *sums = space->base;
-    own->job->unit->multiply(space->base, space->a, own->panels + col * own->pairs, own->pairs);
+    prefetcher ahead;
+    prefetch_around(&ahead, own, row, col);
+    own->job->unit->multiply(space->base, space->a, own->panels + col * own->pairs, own->pairs, &ahead);
     if (has_second_factor(call))
-        own->job->unit->multiply(space->second, space->second_a, own->panels + col * own->pairs, own->pairs);
+        own->job->unit->multiply(space->second, space->second_a, own->panels + col * own->pairs, own->pairs,
+                                 &ahead);
     if (call->kind == HONE_OP_ADAPTED_GRAD)
         join_gradient(own, row, col, to);
     else if (call->kind == HONE_OP_ADAPTED && is_dora(call))
@@ -202,13 +215,14 @@ static void make_square(const narrow_part *own, int64_t row, int64_t col, const 
 static void multiply_narrow_part(const narrow_part *own) {
     const hone_call *frozen = &own->job->of.frozen;
     const matmul_part *part = &own->part;
-    pack_narrow_panels(own);
     for (int64_t row = part->row; row < part->row + part->rows; row += SIDE) {
         product to = {.rows = hone_min(SIDE, part->row + part->rows - row)};
         aim_strip(&to, frozen, part, row);
         pack_narrow_strip(own, row, to.rows);
         for (int64_t col = 0; col < part->cols; col += SIDE) {
             to.cols = hone_min(SIDE, part->cols - col);
+            if (row == part->row)
+                pack_narrow_panel(own, col);
             make_square(own, row, col, &to);
         }
         for (int64_t r = 0; r < to.rows && part->is_last; r++)

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "backend/cpu/cpu.h"
+#include "backend/cpu/prefetcher.h"
 #include "base/memory.h"
 #include "base/quantized.h"
 
@@ -20,7 +21,7 @@
 #endif
 #endif
 
-enum { LINE_BYTES = 64, LINE_FLOATS = LINE_BYTES / sizeof(float) };
+enum { LINE_FLOATS = LINE_BYTES / sizeof(float) };
 
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t ivec __attribute__((vector_size(sizeof(vec)))); /* also what a comparison gives: 0 or -1 */
