@@ -146,7 +146,7 @@ static json_int_t memory_bytes(const estimate *e) {
     bool is_on_host = strcmp(json_string_value(json_object_get(largest, "device")), "cpu") == 0;
     double records =
         e->is_search && is_on_host ? SEARCH_MEMORY_BYTES + (double)e->trials * TRIAL_MEMORY_BYTES : 0;
-    return (json_int_t)fmin(hone_plan_figure(largest, NULL, "planned_memory_bytes") + records,
+    return (json_int_t)fmin((double)e->costs.memory_bytes + records,
                             hone_plan_figure(largest, "memory", "limit_bytes"));
 }
 

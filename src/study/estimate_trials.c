@@ -116,6 +116,16 @@ static double trial_seconds(const json_t *plan, const survey *s) {
     return s->folds * (share * training + besides) + epoch / 3;
 }
 
+/* Without what the process holds or once held, which drifts from plan to plan and would reorder them. */
+static double own_bytes(const json_t *plan) {
+    static const char *const PARTS[] = {"weights_bytes", "gradients_bytes", "optimizer_bytes",
+                                        "activations_bytes"};
+    double bytes = 0;
+    for (size_t i = 0; i < HONE_COUNT(PARTS); i++)
+        bytes += hone_plan_figure(plan, "memory", PARTS[i]);
+    return bytes;
+}
+
 /* *seconds is NaN for a trial that cannot run. */
 static hone_status visit(double *seconds, survey *s, hone_error *error) {
     hone_trial_costs *costs = s->costs;
@@ -127,9 +137,10 @@ static hone_status visit(double *seconds, survey *s, hone_error *error) {
     if (!plan)
         return status;
     costs->typical = costs->typical ? costs->typical : plan;
-    if (hone_plan_figure(plan, NULL, "planned_memory_bytes") >
-        hone_plan_figure(costs->largest, NULL, "planned_memory_bytes"))
+    if (!costs->largest || own_bytes(plan) > own_bytes(costs->largest))
         costs->largest = plan;
+    costs->memory_bytes =
+        hone_max(costs->memory_bytes, (int64_t)hone_plan_figure(plan, NULL, "planned_memory_bytes"));
     costs->disk_bytes = hone_max(costs->disk_bytes, (int64_t)hone_plan_figure(plan, NULL, "disk_bytes"));
     double saved =
         hone_plan_figure(plan, NULL, "model_bytes") - hone_plan_figure(plan, NULL, "encoder_bytes");

@@ -12,7 +12,8 @@ typedef struct hone_trial_costs {
     json_t *plans;                   /* by the text of their params; null for a trial that cannot run */
     json_t *failures;                /* lines for people */
     const json_t *typical, *largest; /* among the plans */
-    double seconds; /* of the mean trial, all its folds together; NaN if it could not be timed */
+    double seconds;       /* of the mean trial, all its folds together; NaN if it could not be timed */
+    int64_t memory_bytes; /* the most that any plan has, which may not be `largest` */
     int64_t disk_bytes, model_bytes; /* the most that one run takes, and its model without a frozen encoder */
     hone_error failure;              /* the first */
     hone_status failure_status;

@@ -1,4 +1,6 @@
 /* `hone tune` with one worker, and its plan. */
+#include <sys/mman.h>
+
 #include "formats/json.h"
 #include "study/estimate.h"
 #include "study/studies.h"
@@ -300,6 +302,23 @@ static void a_plan_has_the_largest_trials_memory_and_all_trials_disk(void **stat
     json_decref(largest);
 }
 
+/* No plan is below the process's peak, so after a high one all trials' plans are equal. */
+static void an_earlier_peak_does_not_hide_the_largest_trial(void **state) {
+    (void)state;
+    const size_t bytes = 256 << 20;
+    void *pages =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    assert_true(pages != MAP_FAILED);
+    munmap(pages, bytes);
+    json_t *search = plan_of("model.config.intermediate_size=choice(24,512,8)");
+    json_t *largest = plan_of(STUDY_RATES "model.config.intermediate_size=512");
+    assert_true(
+        json_equal(json_object_get(search, "engine_bytes"), json_object_get(largest, "engine_bytes")));
+    assert_true(json_equal(in(search, "memory", "weights_bytes"), in(largest, "memory", "weights_bytes")));
+    json_decref(search);
+    json_decref(largest);
+}
+
 static void a_plan_counts_the_runs_of_the_command_that_the_keys_imply(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -340,6 +359,7 @@ int main(void) {
         cmocka_unit_test(the_default_space_spares_what_was_set),
         cmocka_unit_test(one_file_holds_the_studies_of_several_folders),
         cmocka_unit_test(a_plan_has_the_largest_trials_memory_and_all_trials_disk),
+        cmocka_unit_test(an_earlier_peak_does_not_hide_the_largest_trial),
         cmocka_unit_test(a_plan_counts_the_runs_of_the_command_that_the_keys_imply),
     };
     return cmocka_run_group_tests(tests, study_set_up, NULL);
