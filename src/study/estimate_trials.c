@@ -118,12 +118,8 @@ static double trial_seconds(const json_t *plan, const survey *s) {
 
 /* Without what the process holds or once held, which drifts from plan to plan and would reorder them. */
 static double own_bytes(const json_t *plan) {
-    static const char *const PARTS[] = {"weights_bytes", "gradients_bytes", "optimizer_bytes",
-                                        "activations_bytes"};
-    double bytes = 0;
-    for (size_t i = 0; i < HONE_COUNT(PARTS); i++)
-        bytes += hone_plan_figure(plan, "memory", PARTS[i]);
-    return bytes;
+    return hone_plan_figure(plan, NULL, "planned_memory_bytes") -
+           hone_plan_figure(plan, "memory", "other_bytes");
 }
 
 /* *seconds is NaN for a trial that cannot run. */
